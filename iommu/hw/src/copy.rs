@@ -89,15 +89,25 @@ unsafe fn frames_in<C: Chunk, const HEAD: usize>(
     heads: &[[u8; HEAD]],
 ) {
     let count = if HEAD > 0 { lengths.len().min(heads.len()) } else { lengths.len() };
-    for index in 0..count {
-        let (from, into, rest) =
-            (from.take(), into.take(), (lengths[index] as usize).wrapping_sub(HEAD));
-        // SAFETY: no copy ends past a slot's reach, and each routine gets a length that it accepts.
-        unsafe {
+    let rest_of = |index: usize| (lengths[index] as usize).wrapping_sub(HEAD);
+    // SAFETY: no copy ends past a slot's reach, and each routine gets a length that it accepts.
+    unsafe {
+        let mut after_head = |index: usize| {
+            let (from, into) = (from.take(), into.take());
             if HEAD > 0 {
                 into.cast::<[u8; HEAD]>().write(heads[index]);
             }
-            let (from, into) = (from.add(HEAD), into.add(HEAD));
+            (from.add(HEAD), into.add(HEAD))
+        };
+        // The shortest frames have a loop of their own, since each instruction shows in their time.
+        let mut shortest = 0;
+        while shortest < count && rest_of(shortest).wrapping_sub(32) <= 32 {
+            let (from, into) = after_head(shortest);
+            in_two_halves::<C>(from, into, rest_of(shortest));
+            shortest += 1;
+        }
+        for index in shortest..count {
+            let ((from, into), rest) = (after_head(index), rest_of(index));
             if (32..=64).contains(&rest) {
                 in_two_halves::<C>(from, into, rest);
             } else if rest > SLOT_REACH - HEAD {
@@ -111,14 +121,20 @@ unsafe fn frames_in<C: Chunk, const HEAD: usize>(
     }
 }
 
+/// Each pair of chunks is loaded before it is stored. Both buffers often lie at the same offset in
+/// their pages, and the CPU would hold back a load that seems to overlap the store before it.
+///
 /// # Safety
 /// As for [`bytes`], with 32 to 64 bytes, on a CPU that has chunks of this size.
 #[inline(always)]
 unsafe fn in_two_halves<C: Chunk>(from: *const u8, into: *mut u8, len: usize) {
-    for half in [0, len - 32] {
-        for at in (0..32).step_by(size_of::<C>()) {
-            // SAFETY: both halves lie within the length.
-            unsafe { C::load(from.add(half + at)).store(into.add(half + at)) };
+    for at in (0..32).step_by(size_of::<C>()) {
+        let places = [at, len - 32 + at];
+        // SAFETY: both halves lie within the length.
+        unsafe {
+            let chunks = [C::load(from.add(places[0])), C::load(from.add(places[1]))];
+            chunks[0].store(into.add(places[0]));
+            chunks[1].store(into.add(places[1]));
         }
     }
 }

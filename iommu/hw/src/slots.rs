@@ -59,10 +59,13 @@ impl Slots<DeviceWrites> {
             let (run, rest) = heads.split_at_mut(heads.len().min(self.until_wrap(slot)));
             let mut row = self.row(slot);
             slot = slot.wrapping_add(run.len() as u32);
-            for head in run {
-                // SAFETY: the row does not wrap, and all within reach of a slot lies in the pool.
-                unsafe { copy::bytes(self.simd, row.take(), head.as_mut_ptr(), HEAD) }
-            }
+            // SAFETY: the row does not wrap, and all within reach of a slot lies in the pool.
+            let mut read = |head: &mut [u8; HEAD]| unsafe {
+                copy::bytes(self.simd, row.take(), head.as_mut_ptr(), HEAD)
+            };
+            let (eights, others) = run.as_chunks_mut::<8>();
+            eights.iter_mut().for_each(|eight| eight.iter_mut().for_each(&mut read));
+            others.iter_mut().for_each(read);
             heads = rest;
         }
     }
