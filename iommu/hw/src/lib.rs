@@ -19,6 +19,7 @@ mod pool;
 mod ring;
 mod simd;
 mod slots;
+mod stations;
 mod wheel;
 
 pub use address::{MacAddress, PciAddress};
@@ -32,4 +33,5 @@ pub use pool::{Descriptors, DeviceReads, DeviceWrites, Direction, Pool};
 pub use ring::{DescriptorRing, FRAME_LENGTH_SHIFT, FrameRule, Posting, Run, Total};
 pub use simd::{Simd, positions_of};
 pub use slots::{SLOT_REACH, Slots};
+pub use stations::{Notes, StationKey, StationTable, VlanTypes};
 pub use wheel::Wheel;

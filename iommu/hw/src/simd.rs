@@ -69,6 +69,13 @@ pub fn positions_of(wanted: u16, items: &[u16; 64]) -> u64 {
     positions
 }
 
+/// Eight copies of `word`.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(crate) fn all(word: u32) -> __m256i {
+    _mm256_set1_epi32(word as i32)
+}
+
 /// A value for which any bits are valid, moved at any alignment.
 pub(crate) trait Chunk: Copy {
     /// The same value, of which the compiler knows nothing. It therefore cannot fetch it again from

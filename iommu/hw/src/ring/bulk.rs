@@ -3,7 +3,7 @@
 //! Unpacking works within 128-bit halves, so a vector holds a group's even descriptors, then its odd.
 
 use super::{DESCRIPTOR, FRAME_LENGTH_SHIFT, FrameRule, Run, Total};
-use crate::simd::Chunk;
+use crate::simd::{Chunk, all};
 use core::arch::x86_64::*;
 
 pub(super) const GROUP: usize = 8;
@@ -195,12 +195,6 @@ pub(super) unsafe fn post_groups(ring: *mut u8, address: u64, stride: u64, group
             pair = _mm256_add_epi64(pair, step);
         }
     }
-}
-
-#[inline]
-#[target_feature(enable = "avx2")]
-fn all(word: u32) -> __m256i {
-    _mm256_set1_epi32(word as i32)
 }
 
 #[inline]

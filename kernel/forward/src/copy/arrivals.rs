@@ -11,11 +11,6 @@ impl Picks {
     pub(super) const NONE: Self = Self(0);
 
     #[inline(always)]
-    pub(super) fn contains(self, index: usize) -> bool {
-        self.0 >> (index % LARGEST_BATCH) & 1 != 0
-    }
-
-    #[inline(always)]
     pub(super) fn add(&mut self, index: usize) {
         self.0 |= 1 << (index % LARGEST_BATCH);
     }
@@ -49,7 +44,8 @@ pub(super) struct Arrivals<'a, const HEAD: usize> {
     oldest: u32,
     count: usize,
     lengths: &'a [u32; LARGEST_BATCH],
-    heads: &'a [[u8; HEAD]; LARGEST_BATCH],
+    /// Past `count`, and past the end of a shorter frame, they hold leftovers.
+    pub(super) heads: &'a [[u8; HEAD]; LARGEST_BATCH],
 }
 
 impl<'a, const HEAD: usize> Arrivals<'a, HEAD> {

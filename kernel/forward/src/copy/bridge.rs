@@ -2,22 +2,16 @@
 
 use super::Sink;
 use super::arrivals::{Arrivals, Picks};
-use crate::policy::bridge::{Decision, MacTable};
+use crate::policy::bridge::{Batch, MOST_MEMBERS, MacTable};
 use crate::{Bulletin, DropReason, Tally};
 use alloc::boxed::Box;
 use alloc::vec;
 use core::ops::Range;
 use core::time::Duration;
-use ringfence_drivers::queue::LARGEST_BATCH;
-use ringfence_hw::positions_of;
-
-/// Both addresses and one VLAN tag.
-pub(super) const HEAD_LEN: usize = 16;
-
-const UNKNOWN: u16 = u16::MAX;
 
 pub(super) struct Bridge {
     table: MacTable,
+    batch: Batch,
     /// The members' sinks, in the members' order.
     sinks: Range<usize>,
     /// For each member, the frames of the current batch whose destination is there.
@@ -28,46 +22,17 @@ pub(super) struct Bridge {
 
 impl Bridge {
     pub(super) fn new(table: MacTable, sinks: Range<usize>) -> (Self, Bulletin<usize>) {
+        assert!(sinks.len() <= MOST_MEMBERS, "a bridge has too many members");
         let stations = Bulletin::new(0);
         let reader = stations.reader();
         let bound_for = vec![Picks::NONE; sinks.len()].into();
-        (Self { table, sinks, bound_for, second: 0, stations }, reader)
+        (Self { table, batch: Batch::EMPTY, sinks, bound_for, second: 0, stations }, reader)
     }
 
     pub(super) fn tend(&mut self, now: Duration) {
         self.second = now.as_secs() as u32;
         if let Some(live) = self.table.census(self.second) {
             self.stations.publish(|stations| *stations = live);
-        }
-    }
-
-    /// Learns from the `allowed` frames, and fills `bound_for` with those whose port is known.
-    #[inline(always)]
-    fn sort<const HEAD: usize>(&mut self, ingress: usize, heads: &[[u8; HEAD]], allowed: Picks) {
-        let mut members = [UNKNOWN; LARGEST_BATCH];
-        let (mut index, mut is_calm) = (0, true);
-        while let (Some(heads @ [_, ..]), Some(members)) =
-            (heads.get(index..), members.get_mut(index..))
-        {
-            // Under a flood of new stations the quick look-up would only be done in vain.
-            let settled =
-                if is_calm { self.table.look_up(ingress, heads, self.second, members) } else { 0 };
-            index += settled;
-            is_calm = settled > 0;
-            let (Some(head), Some(member)) = (heads.get(settled), members.get_mut(settled)) else {
-                break;
-            };
-            if allowed.contains(index) {
-                *member = match self.table.decide(ingress, head, self.second) {
-                    Decision::Port(member) => member as u16,
-                    Decision::SamePort => ingress as u16,
-                    Decision::Flood => UNKNOWN,
-                };
-            }
-            index += 1;
-        }
-        for (member, picks) in (0..).zip(&mut self.bound_for) {
-            *picks = Picks(positions_of(member, &members) & allowed.0);
         }
     }
 
@@ -79,28 +44,44 @@ impl Bridge {
         arrivals: &Arrivals<'_, HEAD>,
         allowed: Picks,
         sinks: &mut [Sink],
-        drops: &mut Tally,
-    ) {
-        self.sort(ingress, arrivals.heads(), allowed);
+    ) -> Unsent {
+        let Self { table, batch, bound_for, .. } = self;
+        table.sort(arrivals.source.simd, (ingress, self.second), arrivals.heads, allowed.0, batch);
         let members = sinks.get_mut(self.sinks.clone()).unwrap_or_default();
-        let local = self.bound_for.get_mut(ingress).map(core::mem::take).unwrap_or_default();
-        if local != Picks::NONE {
-            drops.count_drops(DropReason::SamePort, local.count() as u64);
-        }
-        // A station whose port has lost link may be reachable through another by now.
-        let reachable = members.iter().zip(&self.bound_for).filter(|(sink, _)| sink.is_open());
-        let flooded = reachable.fold(allowed.0 & !local.0, |rest, (_, known)| rest & !known.0);
+        let takes = |member: usize, sink: &Sink| member != ingress && sink.is_open();
 
-        let mut unsent = Picks(flooded);
-        for (member, (sink, known)) in members.iter_mut().zip(&mut self.bound_for).enumerate() {
-            let picks = Picks(core::mem::take(known).0 | flooded);
-            if member != ingress && sink.is_open() {
-                sink.send_picks(arrivals, picks);
-                unsent = Picks::NONE;
+        // The rest includes frames for a port without link: their station may have moved by now.
+        let mut rest = allowed.0;
+        for (member, (sink, known)) in members.iter().zip(&mut *bound_for).enumerate() {
+            *known = Picks(if takes(member, sink) { batch.bound_for(member) & rest } else { 0 });
+            rest &= !known.0;
+        }
+        let same_port = Picks(if rest == 0 { 0 } else { batch.bound_for(ingress) & rest });
+        let flooded = rest & !same_port.0;
+
+        let mut link_down = Picks(flooded);
+        for (member, (sink, known)) in members.iter_mut().zip(bound_for).enumerate() {
+            if takes(member, sink) {
+                sink.send_picks(arrivals, Picks(known.0 | flooded));
+                link_down = Picks::NONE;
             }
         }
-        if unsent != Picks::NONE {
-            drops.count_drops(DropReason::LinkDown, unsent.count() as u64);
+        Unsent { same_port, link_down }
+    }
+}
+
+/// The frames of a batch that were offered to no member.
+pub(super) struct Unsent {
+    same_port: Picks,
+    link_down: Picks,
+}
+
+impl Unsent {
+    #[inline(always)]
+    pub(super) fn count_in(self, tally: &mut Tally) {
+        if self.same_port != Picks::NONE || self.link_down != Picks::NONE {
+            tally.count_drops(DropReason::SamePort, self.same_port.count() as u64);
+            tally.count_drops(DropReason::LinkDown, self.link_down.count() as u64);
         }
     }
 }

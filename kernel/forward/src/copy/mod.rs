@@ -14,10 +14,9 @@ pub use inspector::{Inspector, MirrorTo};
 pub use sink::Sink;
 pub use source::Source;
 
-use self::arrivals::Arrivals;
+use self::arrivals::{Arrivals, Picks};
 use self::bridge::Bridge;
-use crate::inlet::Taken;
-use crate::policy::bridge::MacTable;
+use crate::policy::bridge::{HEAD_LEN, MacTable};
 use crate::policy::filter::HEADER_LEN;
 use crate::{Bulletin, DropReason, Lane, Tally};
 use alloc::boxed::Box;
@@ -129,12 +128,14 @@ impl Lane for CopyLane {
                     sink.begin();
                     if inspector.is_some() || !sink.send_all::<0>(source, lengths, &[]) {
                         taken = taken.only(sink.admit(lengths));
-                        Step { source, port, taken, scratch, sinks, inspector }.wire(to);
+                        let count = taken.frames as usize;
+                        Step { source, port, count, scratch, sinks, inspector }.wire(to);
                     }
                 }
                 Destination::Bridge { bridge, member } => {
                     let Some(bridge) = bridges.get_mut(bridge) else { continue };
-                    Step { source, port, taken, scratch, sinks, inspector }.bridge(bridge, member);
+                    let count = taken.frames as usize;
+                    Step { source, port, count, scratch, sinks, inspector }.bridge(bridge, member);
                 }
                 Destination::Nowhere => {
                     source.inlet.tally.count_drops(DropReason::Ignored, taken.frames.into())
@@ -158,7 +159,7 @@ impl Lane for CopyLane {
 #[repr(align(64))]
 struct Scratch {
     lengths: [u32; LARGEST_BATCH],
-    bridge_heads: [[u8; bridge::HEAD_LEN]; LARGEST_BATCH],
+    bridge_heads: [[u8; HEAD_LEN]; LARGEST_BATCH],
     filter_heads: [[u8; HEADER_LEN]; LARGEST_BATCH],
 }
 
@@ -166,7 +167,7 @@ struct Scratch {
 struct Step<'a> {
     source: &'a mut Source,
     port: usize,
-    taken: Taken,
+    count: usize,
     scratch: &'a mut Scratch,
     sinks: &'a mut [Sink],
     inspector: Option<&'a mut Inspector>,
@@ -174,36 +175,44 @@ struct Step<'a> {
 
 impl Step<'_> {
     #[inline(never)]
-    fn wire(self, to: SinkId) {
-        let Self { source, port, taken, scratch, sinks, inspector } = self;
-        let (count, mut drops) = (taken.frames as usize, Tally::default());
-        if let Some(inspector) = inspector {
-            let arrivals =
-                Arrivals::read(source, &scratch.lengths, count, &mut scratch.filter_heads);
-            let allowed = inspector.judge(port, &arrivals, sinks, &mut drops);
-            sinks.get_mut(to.0).into_iter().for_each(|sink| sink.send_picks(&arrivals, allowed));
-        } else if let Some(sink) = sinks.get_mut(to.0) {
+    fn wire(mut self, to: SinkId) {
+        let judged = self.judge(|arrivals, allowed, sinks| {
+            sinks.get_mut(to.0).into_iter().for_each(|sink| sink.send_picks(arrivals, allowed));
+        });
+        if judged.is_none()
+            && let Some(sink) = self.sinks.get_mut(to.0)
+        {
             let no_heads = &mut [[]; LARGEST_BATCH];
-            let arrivals = Arrivals::read(source, &scratch.lengths, count, no_heads);
+            let arrivals = Arrivals::read(self.source, &self.scratch.lengths, self.count, no_heads);
             sink.send_picks(&arrivals, arrivals.all);
         }
-        source.inlet.tally += drops;
     }
 
     #[inline(never)]
-    fn bridge(self, bridge: &mut Bridge, member: usize) {
-        let Self { source, port, taken, scratch, sinks, inspector } = self;
-        let (count, mut drops) = (taken.frames as usize, Tally::default());
-        if let Some(inspector) = inspector {
-            let arrivals =
-                Arrivals::read(source, &scratch.lengths, count, &mut scratch.filter_heads);
-            let allowed = inspector.judge(port, &arrivals, sinks, &mut drops);
-            bridge.switch(member, &arrivals, allowed, sinks, &mut drops);
-        } else {
-            let arrivals =
-                Arrivals::read(source, &scratch.lengths, count, &mut scratch.bridge_heads);
-            bridge.switch(member, &arrivals, arrivals.all, sinks, &mut drops);
-        }
-        source.inlet.tally += drops;
+    fn bridge(mut self, bridge: &mut Bridge, member: usize) {
+        let judged =
+            self.judge(|arrivals, allowed, sinks| bridge.switch(member, arrivals, allowed, sinks));
+        let unsent = judged.unwrap_or_else(|| {
+            let Scratch { lengths, bridge_heads, .. } = self.scratch;
+            let arrivals = Arrivals::read(self.source, lengths, self.count, bridge_heads);
+            bridge.switch(member, &arrivals, arrivals.all, self.sinks)
+        });
+        unsent.count_in(&mut self.source.inlet.tally);
+    }
+
+    /// Hands the frames that the inspector allows to `send`. `None` if there is no inspector.
+    #[inline(always)]
+    fn judge<R>(
+        &mut self,
+        send: impl FnOnce(&Arrivals<'_, HEADER_LEN>, Picks, &mut [Sink]) -> R,
+    ) -> Option<R> {
+        let inspector = self.inspector.as_mut()?;
+        let Scratch { lengths, filter_heads, .. } = self.scratch;
+        let arrivals = Arrivals::read(self.source, lengths, self.count, filter_heads);
+        let mut drops = Tally::default();
+        let allowed = inspector.judge(self.port, &arrivals, self.sinks, &mut drops);
+        let sent = send(&arrivals, allowed, self.sinks);
+        self.source.inlet.tally += drops;
+        Some(sent)
     }
 }

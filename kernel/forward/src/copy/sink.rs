@@ -78,8 +78,8 @@ impl Sink {
         lengths.get(..lengths.iter().take_while(fits).count()).unwrap_or_default()
     }
 
-    /// Copies in the oldest frames of `source`, with `heads` in place of their first bytes, and sends them. False, with nothing
-    /// done, unless all are plain and fit.
+    /// Copies in the oldest frames of `source`, with `heads` in place of their first bytes, and
+    /// sends them. False, with nothing done, unless all are plain and fit.
     #[inline(always)]
     pub(super) fn send_all<const HEAD: usize>(
         &mut self,

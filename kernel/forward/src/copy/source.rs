@@ -13,6 +13,7 @@ pub struct Source {
     pub(crate) inlet: Inlet,
     pub(super) slots: Slots<DeviceWrites>,
     pub(super) geometry: Geometry,
+    pub(super) simd: Simd,
     granted: Iova,
 }
 
@@ -26,7 +27,7 @@ impl Source {
         simd: Simd,
     ) -> Self {
         let slots = Slots::new(pool, geometry.lead, geometry.stride, geometry.count, simd);
-        Self { inlet, slots, geometry, granted }
+        Self { inlet, slots, geometry, simd, granted }
     }
 
     /// Fills `lengths` with those of the oldest frames, which stay queued: ordinary ones, or a

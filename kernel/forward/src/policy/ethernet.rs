@@ -1,33 +1,26 @@
 //! The parts of an Ethernet header that every policy reads.
 
+use ringfence_hw::VlanTypes;
+
+/// The bytes of a MAC address.
+pub const ADDRESS_LEN: usize = 6;
 /// Bytes before the first EtherType: the destination and the source address.
-pub const ADDRESSES_LEN: usize = 12;
+pub const ADDRESSES_LEN: usize = 2 * ADDRESS_LEN;
 
 /// The bits of a tag's control word that hold the VLAN id.
 pub const VLAN_ID_MASK: u16 = 0x0fff;
 
-const CUSTOMER_TAG: u16 = 0x8100;
-const SERVICE_TAG: u16 = 0x88a8;
-/// QinQ as switches spoke it before 802.1ad.
-const LEGACY_SERVICE_TAG: u16 = 0x9100;
+/// The EtherTypes of 802.1Q, of 802.1ad, and of QinQ as switches spoke it before that.
+pub const VLAN_TYPES: VlanTypes = [0x8100, 0x88a8, 0x9100];
 
 /// Whether this EtherType announces a VLAN tag.
 #[inline]
 pub fn is_vlan_tag(ether_type: u16) -> bool {
-    matches!(ether_type, CUSTOMER_TAG | SERVICE_TAG | LEGACY_SERVICE_TAG)
+    VLAN_TYPES.contains(&ether_type)
 }
 
-/// [`is_vlan_tag`] for an EtherType as it stands in a frame, which spares swapping its bytes.
-#[inline(always)]
-pub fn starts_vlan_tag(ether_type: [u8; 2]) -> bool {
-    // Two of the three differ in one bit.
-    let either = (CUSTOMER_TAG ^ LEGACY_SERVICE_TAG).to_be();
-    let word = u16::from_ne_bytes(ether_type);
-    word | either == LEGACY_SERVICE_TAG.to_be() || word == SERVICE_TAG.to_be()
-}
-
-/// Where a [`mac_key`] has its address. The bits below are zero, and have room for a VLAN id.
-pub const MAC_KEY_SHIFT: u32 = 16;
+/// Where a [`mac_key`] has its address. The bits below are zero.
+const MAC_KEY_SHIFT: u32 = 16;
 
 /// A MAC address as a number, lowest byte first on the wire, that one load takes from a frame.
 pub fn mac_key([a, b, c, d, e, f]: [u8; 6]) -> u64 {

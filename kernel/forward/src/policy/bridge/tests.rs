@@ -1,5 +1,6 @@
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
+use ringfence_hw::Simd;
 
 use super::*;
 
@@ -27,6 +28,25 @@ fn look_up(table: &mut MacTable, station: usize, now: u32) -> Decision {
 
 fn live_stations(table: &mut MacTable, now: u32) -> usize {
     (0..256).find_map(|_| table.census(now)).unwrap()
+}
+
+/// Where a batch goes. Only the frames with a bit in `allowed` are sorted, among five ports.
+fn sort(
+    table: &mut MacTable,
+    simd: Simd,
+    (ingress, now): (usize, u32),
+    frames: &[Vec<u8>],
+    allowed: u64,
+) -> Vec<Decision> {
+    let (mut heads, mut batch) = ([[0; HEAD_LEN]; 64], Batch::EMPTY);
+    heads.iter_mut().zip(frames).for_each(|(head, frame)| head.copy_from_slice(frame));
+    table.sort(simd, (ingress, now), &heads, allowed, &mut batch);
+    let decision = |index| match (0..5).find(|port| batch.bound_for(*port) >> index & 1 != 0) {
+        Some(port) if port == ingress => Decision::SamePort,
+        Some(port) => Decision::Port(port),
+        None => Decision::Flood,
+    };
+    (0..frames.len()).filter(|index| allowed >> index & 1 != 0).map(decision).collect()
 }
 
 #[test]
@@ -61,7 +81,7 @@ fn a_header_cut_short_floods_and_teaches_nothing() {
 }
 
 #[test]
-fn a_flood_of_new_addresses_evicts_no_live_station_and_keeps_chains_short() {
+fn a_flood_of_new_addresses_evicts_no_live_station() {
     for seed in 0..4 {
         let mut table = MacTable::new(AGEING, seed);
         (0..4 * CAPACITY).for_each(|station| announce(&mut table, station, station % 7, 0));
@@ -69,8 +89,6 @@ fn a_flood_of_new_addresses_evicts_no_live_station_and_keeps_chains_short() {
         for station in 0..CAPACITY {
             assert_eq!(look_up(&mut table, station, AGEING), Decision::Port(station % 7));
         }
-        let longest = table.stations.iter().map(|it| table.members(it.key).count()).max();
-        assert!(longest <= Some(11), "seed {seed}: a chain of {longest:?}");
     }
 }
 
@@ -108,20 +126,6 @@ fn a_table_that_is_refilled_again_and_again_knows_only_its_latest_stations() {
 }
 
 #[test]
-fn addresses_that_collide_under_one_seed_are_bounded_and_scatter_under_another() {
-    let (mut known, mut other) = (MacTable::new(AGEING, 1), MacTable::new(AGEING, 2));
-    let collides =
-        |station: &usize| known.chain_of(crate::policy::ethernet::mac_key(mac(*station))) == 0;
-    let colliding: Vec<usize> = (0..).filter(collides).take(LONGEST_CHAIN + 4).collect();
-    for station in colliding {
-        announce(&mut known, station, 0, 0);
-        announce(&mut other, station, 0, 0);
-    }
-    assert_eq!(live_stations(&mut known, 0), LONGEST_CHAIN);
-    assert_eq!(live_stations(&mut other, 0), LONGEST_CHAIN + 4);
-}
-
-#[test]
 fn random_traffic_is_switched_as_a_map_would_switch_it() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut table = MacTable::new(AGEING, random.u64(..));
@@ -139,5 +143,73 @@ fn random_traffic_is_switched_as_a_map_would_switch_it() {
             None => Decision::Flood,
         };
         assert_eq!(table.decide(ingress, &frame(mac(to), mac(from), tag), now), expected);
+    }
+}
+
+#[test]
+fn the_quick_look_up_stops_at_the_first_frame_that_has_news_or_floods() {
+    let mut table = MacTable::new(AGEING, 1);
+    announce(&mut table, 1, 0, 5);
+    announce(&mut table, 2, 40_000, 4);
+    let head = |to, from| <[u8; 16]>::try_from(frame(mac(to), mac(from), None)).unwrap();
+    let mut ports = [7; 3];
+    for odd in [head(3, 1), head(1, 2), head(1, 3)] {
+        assert_eq!(table.look_up(0, &[head(2, 1), odd, head(1, 1)], 5, &mut ports), 1);
+        assert_eq!(ports, [40_000, 7, 7]);
+    }
+    assert_eq!(table.look_up(0, &[head(2, 1)], 6, &mut ports), 0);
+    assert_eq!(table.look_up(1, &[head(2, 1)], 5, &mut ports), 0);
+}
+
+/// Few stations move and meet within a batch. Many fill the table, and age out of it.
+#[test]
+fn a_batch_goes_where_its_frames_would_go_one_by_one() {
+    let populations = [(12, 30, 5), (3000, 30, 3), (3 * CAPACITY, 3000, 2)];
+    for (simd, (stations, batches_a_second, ageing)) in
+        [Simd::BASELINE, Simd::detect()].into_iter().flat_map(|it| populations.map(|n| (it, n)))
+    {
+        let mut random = fastrand::Rng::with_seed(stations as u64);
+        let [mut batched, mut single] = [1, 2].map(|seed| MacTable::new(ageing, seed));
+        let (mut known, mut most) = (0, 0);
+        for now in 0..6 * ageing {
+            let live = live_stations(&mut batched, now);
+            assert_eq!(live, live_stations(&mut single, now), "{stations} stations, second {now}");
+            most = most.max(live);
+            for _ in 0..batches_a_second {
+                let ingress = random.usize(..5);
+                let frames: Vec<_> = (0..random.usize(1..=64))
+                    .map(|_| {
+                        let to = random.usize(..stations);
+                        let at_home = random.usize(..stations) / 5 * 5 + ingress;
+                        let from = if random.u8(..20) == 0 { to } else { at_home };
+                        let from = if random.u8(..50) == 0 { BROADCAST } else { mac(from) };
+                        frame(mac(to), from, [None, Some(0xe000), Some(0x2805)][random.usize(..3)])
+                    })
+                    .collect();
+                let allowed = (random.u64(..) | random.u64(..)) >> (64 - frames.len());
+                let expected: Vec<_> = (0..frames.len())
+                    .filter(|index| allowed >> index & 1 != 0)
+                    .map(|index| single.decide(ingress, &frames[index], now))
+                    .collect();
+                assert_eq!(sort(&mut batched, simd, (ingress, now), &frames, allowed), expected);
+                known += expected.iter().filter(|it| **it != Decision::Flood).count();
+            }
+        }
+        assert!(known > 1000 && (stations < CAPACITY || most == CAPACITY), "{known}, {most}");
+    }
+}
+
+/// A note's stamp repeats, which must not make a station seem to have been heard already.
+#[test]
+fn a_station_that_speaks_at_any_steady_interval_is_never_forgotten() {
+    let (simd, ageing) = (Simd::detect(), 40);
+    for interval in 1..=ageing {
+        let mut table = MacTable::new(ageing, 1);
+        for now in 0..3 * ageing {
+            if now % interval == 0 {
+                sort(&mut table, simd, (0, now), &[frame(BROADCAST, mac(1), None)], 1);
+            }
+            assert_eq!(live_stations(&mut table, now), 1, "every {interval} s, at {now}");
+        }
     }
 }
