@@ -21,7 +21,7 @@ pub const MOST_INSTRUCTIONS_WITHOUT_AVX2: f64 = 40.0;
 pub const COUNTED_ROUNDS: usize = 8;
 const TIMED_ROUNDS: usize = 2000;
 
-const MODES: [(Subject, &str); 12] = [
+const MODES: [(Subject, &str); 15] = [
     (Wire, "`isolated`, `shared`, `off`"),
     (WireBaseline, "the same without AVX2"),
     (WireThreads, "two threads, a wire each"),
@@ -32,6 +32,9 @@ const MODES: [(Subject, &str); 12] = [
     (FilterThousand, "filter, 1,000 rules"),
     (FilterFull, "filter, 4,096 rules"),
     (Bridge, "bridge, 10,000 stations"),
+    (BridgeBaseline, "the same without AVX2"),
+    (BridgeRenewing, "the same, every sender due to be renewed"),
+    (BridgeFull, "bridge, 65,536 stations"),
     (BridgeFlooded, "bridge, full, every source new"),
     (Dpdk, "DPDK, vector routines"),
 ];

@@ -27,6 +27,18 @@ fn the_wire_stays_within_its_instructions() {
     }
 }
 
+/// Small changes to the source have made the compiler spill the look-up's vectors.
+#[test]
+fn the_bridge_stays_within_its_instructions() {
+    const MOST: f64 = 100.0;
+    if is_x86_feature_detected!("avx2") {
+        let [bridge] = count([Bridge], COUNTED_ROUNDS);
+        assert!(bridge.per_frame() <= MOST, "{bridge:?}");
+    } else {
+        writeln!(std::io::stderr(), "SKIPPED the bridge's count: this CPU has no AVX2").unwrap();
+    }
+}
+
 #[test]
 fn a_thousand_rules_cost_less_than_three_times_one_and_all_fit_in_a_few_mebibytes() {
     let [one, thousand, full] = count([FilterOne, FilterThousand, FilterFull], COUNTED_ROUNDS);
@@ -35,9 +47,9 @@ fn a_thousand_rules_cost_less_than_three_times_one_and_all_fit_in_a_few_mebibyte
 }
 
 #[test]
-fn a_flood_of_new_addresses_does_not_grow_a_bridge_and_at_most_triples_its_instructions() {
+fn a_flood_of_new_addresses_does_not_grow_a_bridge_and_at_most_doubles_its_instructions() {
     let [calm, flooded] = count([Bridge, BridgeFlooded], COUNTED_ROUNDS);
-    assert!(flooded.per_frame() <= 3.0 * calm.per_frame(), "{flooded:?} against {calm:?}");
+    assert!(flooded.per_frame() <= 2.0 * calm.per_frame(), "{flooded:?} against {calm:?}");
     assert_eq!(flooded.sample.allocations, 0);
 }
 
@@ -56,8 +68,17 @@ fn ten_times_the_frames_cost_ten_times_the_instructions_and_no_memory() {
 /// The meter fails if a frame is lost, reordered or altered.
 #[test]
 fn every_optimised_loop_forwards_every_size_at_odd_batch_sizes() {
-    let subjects =
-        [Wire, WireBaseline, WireChained, WireThreads, Shadow, ShadowBaseline, Mapped, Bridge];
+    let subjects = [
+        Wire,
+        WireBaseline,
+        WireChained,
+        WireThreads,
+        Shadow,
+        ShadowBaseline,
+        Mapped,
+        Bridge,
+        BridgeBaseline,
+    ];
     let sizes = [Size::Bytes(61), Size::Bytes(1514), Size::Bytes(9018), Size::Imix];
     for (size, batch) in sizes.into_iter().zip([1, 64, 7, 13]) {
         let cases = subjects.map(|subject| Case { subject, size, batch });

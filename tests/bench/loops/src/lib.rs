@@ -47,9 +47,15 @@ pub enum Subject {
     BareCopy,
     /// DPDK's vector routines.
     Dpdk,
+    /// The bridge among 10,000 stations without AVX2.
+    BridgeBaseline,
+    /// The same bridge when every frame is its sender's first in that second.
+    BridgeRenewing,
+    /// A bridge among as many stations as it holds.
+    BridgeFull,
 }
 
-const SUBJECTS: [(Subject, &str); 14] = [
+const SUBJECTS: [(Subject, &str); 17] = [
     (Subject::Wire, "wire"),
     (Subject::WireBaseline, "wire_no_avx2"),
     (Subject::WireChained, "wire_chained"),
@@ -62,9 +68,20 @@ const SUBJECTS: [(Subject, &str); 14] = [
     (Subject::FilterFull, "filter_4096"),
     (Subject::Bridge, "bridge"),
     (Subject::BridgeFlooded, "bridge_flooded"),
+    (Subject::BridgeBaseline, "bridge_no_avx2"),
+    (Subject::BridgeRenewing, "bridge_renewing"),
+    (Subject::BridgeFull, "bridge_full"),
     (Subject::BareCopy, "bare_copy"),
     (Subject::Dpdk, "dpdk"),
 ];
+
+impl Subject {
+    /// Whether it has stations to learn before it is measured.
+    pub fn is_bridge(self) -> bool {
+        use Subject::*;
+        matches!(self, Bridge | BridgeFlooded | BridgeBaseline | BridgeRenewing | BridgeFull)
+    }
+}
 
 impl fmt::Display for Subject {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use ringfence_bench_loops::Size;
 
 /// Half of the bridge's stations are on each port.
-const STATIONS_PER_PORT: u64 = 5000;
+pub const STATIONS_PER_PORT: u64 = 5000;
 const IMIX: [usize; 12] = [60, 590, 60, 60, 590, 60, 1514, 60, 590, 60, 60, 590];
 /// Frames start at this many places in one stretch of noise.
 const NOISE_OFFSETS: u64 = 251;
@@ -17,8 +17,8 @@ pub type Header = [u8; HEADER_LEN];
 /// What the start of each frame holds.
 #[derive(Clone)]
 pub enum Headers {
-    /// From each station of this port in turn, to a random one of the other port.
-    Stations,
+    /// From each of this port's so many stations in turn, to a random one of the other port.
+    Stations(u64),
     /// The same until each has spoken, and then from ever new addresses.
     Flood,
     /// One of these, at random.
@@ -56,15 +56,15 @@ impl Traffic {
         frame.copy_from_slice(&self.noise[(number % NOISE_OFFSETS) as usize..][..len]);
         frame[HEADER_LEN..][..2].copy_from_slice(&(number as u16).to_le_bytes());
         let mut random = Rng::with_seed(2 * number + self.port);
-        let source = match &self.headers {
-            Headers::Stations => number % STATIONS_PER_PORT,
-            Headers::Flood => number,
+        let (source, stations) = match &self.headers {
+            Headers::Stations(stations) => (number % stations, *stations),
+            Headers::Flood => (number, STATIONS_PER_PORT),
             Headers::Drawn(headers) => {
                 frame[..HEADER_LEN].copy_from_slice(&headers[random.usize(..headers.len())]);
                 return frame;
             }
         };
-        frame[..6].copy_from_slice(&station(1 - self.port, random.u64(..STATIONS_PER_PORT)));
+        frame[..6].copy_from_slice(&station(1 - self.port, random.u64(..stations)));
         frame[6..12].copy_from_slice(&station(self.port, source));
         frame[12..14].copy_from_slice(&LOCAL_EXPERIMENT);
         frame

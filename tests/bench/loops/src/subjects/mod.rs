@@ -7,6 +7,7 @@ mod shipped;
 
 use anyhow::Result;
 use ringfence_bench_loops::{Case, Subject};
+use ringfence_forward::policy::bridge::CAPACITY;
 use ringfence_hw::Simd;
 
 use self::bare_copy::BareCopy;
@@ -14,7 +15,7 @@ use self::dpdk::Dpdk;
 use self::port::Port;
 use crate::card::{Direction, USUAL_BUFFER};
 use crate::rig::Core;
-use crate::traffic::{Headers, Traffic, longest};
+use crate::traffic::{Headers, STATIONS_PER_PORT, Traffic, longest};
 use crate::{heap, rules};
 
 const RING: u32 = 512;
@@ -56,7 +57,10 @@ impl Layout {
         let longest = longest(case.size);
         // DPDK keeps room for a CRC and two tags.
         let is_jumbo = longest + 12 > USUAL_BUFFER && case.subject != Subject::WireChained;
-        let baseline = matches!(case.subject, Subject::WireBaseline | Subject::ShadowBaseline);
+        let baseline = matches!(
+            case.subject,
+            Subject::WireBaseline | Subject::ShadowBaseline | Subject::BridgeBaseline
+        );
         Self {
             buffer: if is_jumbo { JUMBO_BUFFER } else { USUAL_BUFFER },
             longest,
@@ -82,7 +86,8 @@ fn core(case: Case) -> Result<(Core, u64)> {
             Headers::Drawn(rules::varied(FILTERED_FLOWS).1)
         }
         Subject::BridgeFlooded => Headers::Flood,
-        _ => Headers::Stations,
+        Subject::BridgeFull => Headers::Stations(CAPACITY as u64 / 2),
+        _ => Headers::Stations(STATIONS_PER_PORT),
     };
     let forwarder = forwarder?;
     let directions = (0..2).map(|from| {
@@ -108,7 +113,13 @@ fn forwarder(subject: Subject, ports: &[Port; 2], layout: Layout) -> Result<Box<
         Subject::FilterOne => vec![filter(1)?],
         Subject::FilterThousand => vec![filter(1000)?],
         Subject::FilterFull => vec![filter(ringfence_config::MAX_RULES)?],
-        Subject::Bridge | Subject::BridgeFlooded => vec![shipped::bridge(ports, layout)],
+        Subject::Bridge
+        | Subject::BridgeFlooded
+        | Subject::BridgeBaseline
+        | Subject::BridgeFull => vec![shipped::bridge(ports, layout)],
+        Subject::BridgeRenewing => {
+            return Ok(shipped::run_against_the_clock(shipped::bridge(ports, layout)));
+        }
     };
     Ok(shipped::run(lanes))
 }

@@ -34,6 +34,28 @@ pub fn run(mut lanes: Vec<Box<dyn Lane>>) -> Box<dyn Forwarder> {
     Box::new(Lanes(lanes))
 }
 
+/// A lane for which a second passes before each round.
+struct Hurried {
+    lanes: Lanes,
+    now: Duration,
+}
+
+impl Forwarder for Hurried {
+    fn prepare(&mut self) {
+        self.now += Duration::from_secs(1);
+        self.lanes.0.iter_mut().for_each(|lane| lane.tend(self.now));
+    }
+
+    fn forward(&mut self, frames: u32) {
+        self.lanes.forward(frames);
+    }
+}
+
+pub fn run_against_the_clock(mut lane: Box<dyn Lane>) -> Box<dyn Forwarder> {
+    lane.tend(Duration::ZERO);
+    Box::new(Hurried { lanes: Lanes(vec![lane]), now: Duration::ZERO })
+}
+
 pub fn wire([from, to]: [&Port; 2], layout: Layout) -> Box<dyn Lane> {
     let geometry = Geometry::packed(buffers(layout), RING);
     let (_, address) = granted_pool::<DeviceWrites>(geometry.bytes());
