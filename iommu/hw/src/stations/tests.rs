@@ -147,3 +147,27 @@ fn a_batch_finds_what_a_map_holds_on_every_level() {
         }
     }
 }
+
+/// The last address lies on the first level for some VLANs and on the second for the others.
+#[test]
+fn an_address_on_every_vlan_has_each_vlans_own_note_as_source_or_destination() {
+    let last = WAYS as u64;
+    for seed in 0..8 {
+        let mut table = StationTable::new(seed);
+        for (address, vlan) in (0..=last).flat_map(|it| (0..4096).map(move |vlan| (it, vlan))) {
+            if address != 1 || vlan % 2 == 0 {
+                add(&mut table, u64::from(vlan) << 48 | address, vlan + 1);
+            }
+        }
+        for [to, from] in [[0, last], [last, 0]] {
+            let heads: [[u8; 16]; 64] = core::array::from_fn(|vlan| {
+                let head = [&address(to)[..], &address(from), &[0x81, 0, 0, vlan as u8]];
+                head.concat().try_into().unwrap()
+            });
+            let mut notes = Notes::EMPTY;
+            table.look_up(Simd::detect(), &heads, 64, TYPES, &mut notes);
+            let own = core::array::from_fn(|vlan| vlan as u16 + 1);
+            assert_eq!(notes, Notes { destinations: own, sources: own }, "seed {seed}");
+        }
+    }
+}
