@@ -97,7 +97,7 @@ impl Assembly<'_> {
 
     fn port(&mut self, index: usize, role: Role, shared: Option<&Space>) -> Result<Port, Refusal> {
         let function = self.survey.functions[index].clone();
-        self.guard.confine(&function)?;
+        let weaknesses = self.guard.confine(&function)?;
         let space = match shared.filter(|_| role != Role::Management) {
             Some(shared) => shared.clone(),
             None => {
@@ -111,7 +111,7 @@ impl Assembly<'_> {
             role: role.name(),
             ..idle_status(&self.survey.candidates[index], self.config)
         };
-        Ok(Port::new(function, space, label(&status), status))
+        Ok(Port { weaknesses, ..Port::new(function, space, label(&status), status) })
     }
 }
 

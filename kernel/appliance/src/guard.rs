@@ -8,7 +8,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 use ringfence_config::{Config, Protection, Rmrr};
-use ringfence_drivers::pci::{Bus, ChipsetMask, Function};
+use ringfence_drivers::pci::{Bus, ChipsetMask, Function, Weakness};
 use ringfence_hw::{DmaPermit, Mapper, PageSize, PciAddress};
 use ringfence_iommu::{
     self as iommu, Dmar, Domain, DomainOptions, Iommu, Options, RmrrPolicy, Topology, Unconfined,
@@ -88,16 +88,11 @@ impl Guard {
         Ok(Self { enforcer, dmar, weaknesses })
     }
 
-    /// Closes a port's routes round the IOMMU, or refuses it.
-    pub(crate) fn confine(&mut self, port: &Function) -> Result<(), Refusal> {
-        if self.iommu().is_some() {
-            for weakness in port.confine()?.iter().map(ToString::to_string) {
-                if !self.weaknesses.contains(&weakness) {
-                    self.weaknesses.push(weakness);
-                }
-            }
-        }
-        Ok(())
+    /// Closes a port's routes round the IOMMU, or refuses it. Returns those that stay open.
+    pub(crate) fn confine(&mut self, port: &Function) -> Result<Vec<Weakness>, Refusal> {
+        let open = if self.iommu().is_some() { port.confine()? } else { Vec::new() };
+        add_new(&mut self.weaknesses, &open);
+        Ok(open)
     }
 
     /// A new address space for `ports`.
@@ -132,6 +127,15 @@ impl Guard {
         let mut all = self.iommu().map(Iommu::weaknesses).unwrap_or_default();
         all.extend_from_slice(&self.weaknesses);
         all
+    }
+}
+
+/// Ports behind one bridge share its weaknesses, and each is listed once.
+pub(crate) fn add_new(lines: &mut Vec<String>, weaknesses: &[Weakness]) {
+    for line in weaknesses.iter().map(ToString::to_string) {
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::cell::RefCell;
 use core::time::Duration;
 use ringfence_drivers::nic::{CardCounters, NicError};
-use ringfence_drivers::pci::Function;
+use ringfence_drivers::pci::{self, Function, Weakness};
 use ringfence_drivers::queue::QueueFault;
 use ringfence_forward::{DropReason, Fault, Phase, Remote, Tally};
 use ringfence_manage::{LinkStatus, PortStatus};
@@ -25,6 +25,8 @@ pub(crate) enum Trouble {
     Card(#[from] NicError),
     #[error(transparent)]
     Iommu(#[from] ringfence_iommu::Error),
+    #[error(transparent)]
+    Unconfinable(#[from] pci::Refusal),
     #[error("transmit hang: it has link and frames to send, and sends none")]
     TransmitHang,
     #[error("it lost link with frames still queued")]
@@ -41,7 +43,7 @@ impl Trouble {
 
     /// Whether the card may be hostile.
     pub(crate) fn is_suspect(&self) -> bool {
-        matches!(self, Self::Trespass | Self::Nonsense(_))
+        matches!(self, Self::Trespass | Self::Nonsense(_) | Self::Unconfinable(_))
     }
 }
 
@@ -56,6 +58,8 @@ pub(crate) enum State {
 pub(crate) struct Port {
     pub(crate) function: Function,
     pub(crate) space: Space,
+    /// The routes round the IOMMU that were open when it last started.
+    pub(crate) weaknesses: Vec<Weakness>,
     /// The address, and the name if it has one.
     pub(crate) label: String,
     pub(crate) inlets: Vec<Remote>,
@@ -80,6 +84,7 @@ impl Port {
         Self {
             function,
             space,
+            weaknesses: Vec::new(),
             label,
             inlets: Vec::new(),
             outlets: Vec::new(),
@@ -144,6 +149,17 @@ impl Port {
         self.cut_off();
         self.state = State::Quarantined;
         self.trouble.get_or_insert(trouble);
+    }
+
+    /// A card or bridge that lost power has forgotten its access controls.
+    pub(crate) fn confine_again(&mut self) -> Result<(), Trouble> {
+        if let Space::Domain(_) = self.space {
+            let open = self.function.confine()?;
+            let new = open.iter().filter(|weakness| !self.weaknesses.contains(weakness));
+            new.for_each(|weakness| log::warn!("isolation: port {}: {weakness}", self.label));
+            self.weaknesses = open;
+        }
+        Ok(())
     }
 
     pub(crate) fn cut_off(&mut self) {

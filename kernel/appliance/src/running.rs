@@ -1,6 +1,7 @@
 //! The parts of a box that forwards, and their housekeeping.
 
 use crate::follow::Follower;
+use crate::guard::add_new;
 use crate::lanes::{Bulletins, Lanes};
 use crate::layout::Layout;
 use crate::management::ManagementPort;
@@ -159,6 +160,7 @@ impl Running {
         status.problem = self.pulse.has_stopped().then(|| STOPPED.into());
         for (&index, port) in &self.ports {
             status.ports[index] = port.borrow_mut().status();
+            add_new(&mut status.iommu.weaknesses, &port.borrow().weaknesses);
         }
         let ports = &status.ports;
         let links_up =

@@ -100,9 +100,8 @@ impl Supervisor {
             let mut port = self.port.borrow_mut();
             port.status.mac = known_mac(&self.nic);
             (port.state, port.trouble) = (State::Starting, None);
-            if port.has_run {
-                // A card or bridge that lost power has forgotten its access controls.
-                let _ = port.function.confine();
+            if port.status.resets > 0 {
+                port.confine_again()?;
             }
             port.attached = true;
             port.space.attach(port.function.address())?

@@ -83,6 +83,10 @@ impl Board {
         self.slots[index].card.try_lock().expect("the test still holds this card or its port")
     }
 
+    pub fn root_port(&self, index: usize) -> MutexGuard<'_, [u8; CONFIG_SPACE]> {
+        self.slots[index].root_port.lock()
+    }
+
     /// Moves time on, and lets the cards do what is then due.
     pub fn tick(&self) {
         let tick = self.tick_ns.load(Relaxed);
@@ -170,7 +174,9 @@ fn root_port(slot: usize) -> [u8; CONFIG_SPACE] {
         (0x18, bus << 16 | bus << 8),
         (0x20, (end - 1) & 0xfff0_0000 | base >> 16),
         (0x34, 0x40),
-        (0x40, 0x0042_0010), // A PCI Express root port.
+        (0x40, 0x0042_0010),  // A PCI Express root port.
+        (0x100, 0x0001_000d), // Access Control Services,
+        (0x104, 0x0000_001f), // five of them.
     ];
     let mut space = [0; CONFIG_SPACE];
     words.iter().for_each(|&(at, word)| space[at..at + 4].copy_from_slice(&word.to_le_bytes()));

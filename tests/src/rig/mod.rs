@@ -89,6 +89,11 @@ impl Rig {
         self.board.card(card)
     }
 
+    /// The configuration space of the root port above a card. Drop it before the box runs on.
+    pub fn root_port(&self, card: usize) -> impl DerefMut<Target = [u8; 4096]> + use<'_> {
+        self.board.root_port(card)
+    }
+
     /// The VT-d unit of a box that has one.
     #[track_caller]
     pub fn vtd(&self) -> &Vtd {

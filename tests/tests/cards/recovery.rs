@@ -134,3 +134,39 @@ fn a_card_in_d3_is_woken() {
     rig.card(0).config_read(0, POWER_CONTROL, &mut state);
     assert_eq!(state[0] & 3, 0);
 }
+
+/// A box behind VT-d whose second port is reset after `change` has been made to its root port.
+fn reset_after(change: impl FnOnce(&mut [u8; 4096])) -> Rig {
+    let mut rig = Rig::with_vtd([card(Variant::I82599)], "");
+    rig.wait_until_forwarding();
+    assert!(!rig.log().contains("lacks ACS"));
+    change(&mut rig.root_port(0));
+    rig.port(1).inject(Fault::AllOnes);
+    rig.port(1).revive();
+    rig.wait_for("a reset", was_reset);
+    rig
+}
+
+#[test]
+fn access_controls_that_a_bridge_forgets_are_set_again_or_shown_as_a_weakness() {
+    const CAPABILITY: usize = 0x104;
+    const CONTROL: usize = 0x106;
+    for (offered, gaps) in [(0x1f, 0), (0x1e, 1)] {
+        let mut rig = reset_after(|bridge| (bridge[CAPABILITY], bridge[CONTROL]) = (offered, 0));
+        assert_forwards(&mut rig);
+        assert_eq!(rig.root_port(0)[CONTROL], offered);
+        let gap = "bridge 00:01.0 lacks ACS source validation";
+        let weaknesses = rig.status().iommu.weaknesses;
+        assert_eq!(weaknesses.iter().filter(|line| line.starts_with(gap)).count(), gaps);
+        assert_eq!(rig.log().matches(gap).count(), gaps);
+    }
+}
+
+#[test]
+fn a_port_that_can_no_longer_be_confined_stays_cut_off() {
+    const PORT_TYPE: usize = 0x42;
+    const TO_CONVENTIONAL_PCI: u8 = 0x72;
+    let mut rig = reset_after(|bridge| bridge[PORT_TYPE] = TO_CONVENTIONAL_PCI);
+    assert!(!rig.run_until(10 * SECOND, Rig::is_forwarding));
+    assert_logged(&rig, "port 01:00.1: quarantined: 01:00.1 is behind the conventional PCI bridge");
+}
