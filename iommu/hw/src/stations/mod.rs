@@ -65,7 +65,7 @@ pub struct StationTable {
 }
 
 impl StationTable {
-    /// Places are numbered below this. Half of them can be filled before any station is refused.
+    /// Places are numbered below this. While half are free, a station all but certainly finds one.
     pub const PLACES: usize = LEVELS * LINES * WAYS;
     /// [`Self::revise`] divides the table into this many rows.
     pub const ROWS: usize = LINES;
@@ -144,13 +144,20 @@ impl StationTable {
         })
     }
 
-    /// Replaces the note of the station at `place`, if there is one.
-    #[inline]
-    pub fn set_note(&mut self, place: usize, note: NonZero<u16>) {
-        let line = self.levels.as_flattened_mut().get_mut(place / WAYS);
-        if let Some(held @ 1..) = line.map(|line| &mut line.words[place % WAYS]) {
-            *held = word(note.get(), *held as u16);
+    /// Gives a station that is in the table a new note. Returns its place, which changes if an
+    /// earlier level has room by now, and its old note.
+    #[inline(always)]
+    pub fn renew(&mut self, key: StationKey, note: NonZero<u16>) -> Option<(usize, NonZero<u16>)> {
+        let (place, earlier) = self.find(key)?;
+        let level = place / (LINES * WAYS) % LEVELS;
+        let held = &mut self.levels[level][place / WAYS % LINES].words[place % WAYS];
+        if level == 0 {
+            *held = word(note.get(), key.prefix);
+            return Some((place, earlier));
         }
+        *held = 0;
+        self.counts[level] -= 1;
+        Some((self.insert(key, note)?, earlier))
     }
 
     /// Asks for a new note for each station in `rows`, given its place and note. `None` removes it.

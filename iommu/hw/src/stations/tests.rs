@@ -76,6 +76,20 @@ fn a_removed_station_leaves_nothing_behind_that_hides_its_return() {
     }
 }
 
+#[test]
+fn a_station_that_was_crowded_out_moves_up_once_there_is_room() {
+    let (mut table, note) = (StationTable::new(1), NonZero::new(9).unwrap());
+    (0..HALF as u64).for_each(|station| assert!(add(&mut table, station, 1).is_some()));
+    let late = HALF as u64;
+    let deep = add(&mut table, late, 2).unwrap();
+    assert_eq!(table.renew(key(&table, late), note), Some((deep, NonZero::new(2).unwrap())));
+    assert!(deep >= LINES * WAYS);
+    table.revise(0..StationTable::ROWS, |place, note| (place == deep).then_some(note));
+    assert!(table.renew(key(&table, late), note).unwrap().0 < LINES * WAYS);
+    assert_eq!((table.counts, note_of(&table, late)), ([1, 0, 0, 0], 9));
+    assert_eq!(table.renew(key(&table, 0), note), None);
+}
+
 /// Counters in each byte of the address, and few addresses on many VLANs.
 #[test]
 fn half_the_places_can_be_filled_and_ten_thousand_stations_lie_on_the_first_level() {

@@ -2,7 +2,7 @@
 
 use super::Sink;
 use super::arrivals::{Arrivals, Picks};
-use crate::policy::bridge::{Batch, MOST_MEMBERS, MacTable};
+use crate::policy::bridge::{Batch, MOST_MEMBERS, MacTable, STEPS};
 use crate::{Bulletin, DropReason, Tally};
 use alloc::boxed::Box;
 use alloc::vec;
@@ -17,6 +17,7 @@ pub(super) struct Bridge {
     /// For each member, the frames of the current batch whose destination is there.
     bound_for: Box<[Picks]>,
     second: u32,
+    tended_at: Duration,
     stations: Bulletin<usize>,
 }
 
@@ -26,13 +27,28 @@ impl Bridge {
         let stations = Bulletin::new(0);
         let reader = stations.reader();
         let bound_for = vec![Picks::NONE; sinks.len()].into();
-        (Self { table, batch: Batch::EMPTY, sinks, bound_for, second: 0, stations }, reader)
+        (
+            Self {
+                table,
+                batch: Batch::EMPTY,
+                sinks,
+                bound_for,
+                second: 0,
+                tended_at: Duration::ZERO,
+                stations,
+            },
+            reader,
+        )
     }
 
     pub(super) fn tend(&mut self, now: Duration) {
         self.second = now.as_secs() as u32;
-        if let Some(live) = self.table.census(self.second) {
-            self.stations.publish(|stations| *stations = live);
+        // A step for each millisecond, so that stations age by the clock however often this runs.
+        let due = now.saturating_sub(core::mem::replace(&mut self.tended_at, now)).as_millis();
+        for _ in 0..due.clamp(1, STEPS as u128) {
+            if let Some(live) = self.table.census_step(self.second) {
+                self.stations.publish(|stations| *stations = live);
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! The loops against rings in memory, with every descriptor and permission checked.
 
+mod bridge;
 mod card;
 mod rig;
 

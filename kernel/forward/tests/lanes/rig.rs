@@ -19,6 +19,19 @@ pub enum Kind {
 
 pub const KINDS: [Kind; 4] = [Kind::Vector, Kind::Scalar, Kind::PerFrame, Kind::Copy];
 
+pub fn source(card: &Card, inlet: Inlet, simd: Simd) -> Source {
+    let geometry = Geometry::staggered(BUFFERS, ENTRIES);
+    let pool = card.pool(geometry.bytes());
+    let granted = pool.grant(&*card.mappings).unwrap();
+    Source::new(inlet, geometry, pool, granted, simd)
+}
+
+pub fn sink(card: &Card, outlet: Outlet, simd: Simd) -> Sink {
+    let pool = card.pool(Geometry::transmit(ENTRIES).bytes());
+    let granted = pool.grant(&*card.mappings).unwrap();
+    Sink::new(outlet, pool, granted, simd)
+}
+
 pub struct Rig {
     pub from: Card,
     pub to: Card,
@@ -51,14 +64,9 @@ impl Rig {
                 Box::new(Wire::new(inlet, outlet, buffers, batch))
             }
             Kind::Copy => {
-                let geometry = Geometry::staggered(BUFFERS, ENTRIES);
-                let (rx, tx) =
-                    (from.pool(geometry.bytes()), to.pool(Geometry::transmit(ENTRIES).bytes()));
-                let (rx_at, tx_at) =
-                    (rx.grant(&*from.mappings).unwrap(), tx.grant(&*to.mappings).unwrap());
                 let mut lane = CopyLane::new(batch);
-                let sink = lane.add_sink(Sink::new(outlet, tx, tx_at, simd));
-                lane.add_wire(Source::new(inlet, geometry, rx, rx_at, simd), 0, sink);
+                let sink = lane.add_sink(sink(&to, outlet, simd));
+                lane.add_wire(source(&from, inlet, simd), 0, sink);
                 Box::new(lane)
             }
         };

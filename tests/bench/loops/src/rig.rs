@@ -12,9 +12,10 @@ use crate::card::Direction;
 use crate::subjects::{self, Forwarder};
 use crate::{cpus, heap};
 
-/// Enough to wrap every ring and pool, and to bring a turn's working set back into the caches.
-const WARM_UP_ROUNDS: usize = 8;
-/// Enough to fill a bridge's table, and so to bring all of that back into the caches.
+/// Enough to wrap every ring and pool and to hear each of 10,000 stations, and so to bring a turn's
+/// working set back into the caches.
+const WARM_UP_ROUNDS: usize = 32;
+/// Enough to fill a bridge's table.
 const LEARNING_ROUNDS: usize = 200;
 /// How long a thread spins for the other before it gives up its CPU.
 const SPINS: usize = 20_000;
@@ -57,17 +58,16 @@ impl Core {
         Ok(Round { ended, frames, ns, allocations })
     }
 
-    fn warm_up(&mut self, case: Case) -> Result<()> {
-        let rounds = if case.subject.is_bridge() { LEARNING_ROUNDS } else { WARM_UP_ROUNDS };
+    fn warm_up(&mut self, rounds: usize) -> Result<()> {
         (0..rounds).try_for_each(|_| self.round(timed).map(drop))
     }
 
-    fn time(&mut self, case: Case, rounds: usize, start_line: &StartLine) -> Result<Vec<Round>> {
+    fn time(&mut self, rounds: usize, start_line: &StartLine) -> Result<Vec<Round>> {
         let together = |forwarder: &mut dyn Forwarder, frames| {
             start_line.wait();
             timed(forwarder, frames)
         };
-        let warm = self.warm_up(case);
+        let warm = self.warm_up(WARM_UP_ROUNDS);
         let rounds = warm.and_then(|()| (0..rounds).map(|_| self.round(together)).collect());
         start_line.abandoned.store(true, Ordering::Relaxed);
         rounds
@@ -125,7 +125,8 @@ pub struct Rig {
 impl Rig {
     pub fn new(case: Case) -> Result<Self> {
         let (mut cores, heap_bytes) = subjects::set_up(case)?;
-        cores.iter_mut().try_for_each(|core| core.warm_up(case))?;
+        let rounds = if case.subject.is_bridge() { LEARNING_ROUNDS } else { WARM_UP_ROUNDS };
+        cores.iter_mut().try_for_each(|core| core.warm_up(rounds))?;
         Ok(Self { case, cores, heap_bytes, rounds: Vec::new() })
     }
 
@@ -141,7 +142,7 @@ impl Rig {
 
     /// The first core runs on this thread, the only one that DPDK knows.
     pub fn time(&mut self, rounds: usize) -> Result<()> {
-        let (case, threads) = (self.case, self.cores.len());
+        let threads = self.cores.len();
         let line = &StartLine { threads, arrivals: 0.into(), abandoned: false.into() };
         let mut cores = self.cores.iter_mut();
         let (first, second) = (cores.next().context("no cores")?, cores.next());
@@ -149,11 +150,11 @@ impl Rig {
             let second = second.map(|core| {
                 scope.spawn(move || {
                     cpus::pin(1);
-                    core.time(case, rounds, line)
+                    core.time(rounds, line)
                 })
             });
             cpus::pin(0);
-            let first = first.time(case, rounds, line);
+            let first = first.time(rounds, line);
             let second = second.map(|thread| thread.join().expect("the second thread panicked"));
             anyhow::Ok((first?, second.transpose()?.unwrap_or_default()))
         })

@@ -1,6 +1,6 @@
 //! [`MacTable::decide`] for a whole batch of frames from one port.
 //!
-//! It goes by notes alone, and so relies on [`MacTable::census`]: a station that has aged out stays
+//! It goes by notes alone, and so relies on the census: a station that has aged out stays
 //! known, and keeps its place, until that comes by.
 
 use super::{HEAD_LEN, MacTable, Sighting};

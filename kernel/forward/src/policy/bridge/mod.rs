@@ -28,7 +28,7 @@ pub const CAPACITY: usize = StationTable::PLACES / 2;
 pub(crate) const HEAD_LEN: usize = 16;
 
 /// A sweep through the table takes this many steps.
-const STEPS: usize = 256;
+pub(crate) const STEPS: usize = 256;
 /// The bit of an address's first byte that marks multicast and broadcast.
 const GROUP_BIT: u8 = 1;
 
@@ -83,11 +83,11 @@ struct Census {
 /// Which station is on which port. One core owns it.
 pub struct MacTable {
     stations: StationTable,
-    /// For each of its places. Frames from and to settled stations do not touch these.
+    /// For each of its places. A batch touches these only to learn.
     sightings: Box<[Sighting]>,
     ageing: u32,
     census: Census,
-    /// The step that a full table sweeps next for a newcomer.
+    /// The step that `decide` sweeps next while the table is full.
     hand: usize,
     /// A second, and how many such steps were taken in it. More than a sweep's would find nothing.
     searched: (u32, usize),
@@ -123,8 +123,8 @@ impl MacTable {
         }
     }
 
-    /// The common case of [`Self::decide`], for as many of `headers` in a row as it holds: the
-    /// sender was already heard this second on this port, and the destination is known. Notes each
+    /// [`Self::decide`] for as many of `headers` in a row as have nothing to teach: the sender was
+    /// already heard this second on this port, and the destination is known. Notes each
     /// destination's port and says how many.
     pub fn look_up<const N: usize>(
         &self,
@@ -143,10 +143,21 @@ impl MacTable {
         settled.map(|(port, sighting)| *port = sighting.port).count()
     }
 
-    /// Takes one short step in counting the stations heard within the ageing time, and forgets the
-    /// others that it meets. Returns their number each time that it has been through the table,
-    /// which takes 256 steps unless that is empty.
+    /// Counts some more of the stations heard within the ageing time, and forgets the others that
+    /// it meets. Returns their number each time that it has been through the table: in one call if
+    /// there are 256 at most, and in 256 calls at most.
     pub fn census(&mut self, now: u32) -> Option<usize> {
+        let enough = self.census.live + CAPACITY / STEPS;
+        loop {
+            let total = self.census_step(now);
+            if total.is_some() || self.census.live > enough {
+                return total;
+            }
+        }
+    }
+
+    /// The same for one of the table's [`STEPS`] parts, however few stations that holds.
+    pub(crate) fn census_step(&mut self, now: u32) -> Option<usize> {
         if self.stations.count() == 0 {
             self.census = Census::default();
             return Some(0);
@@ -172,9 +183,8 @@ impl MacTable {
     #[inline(always)]
     fn learn(&mut self, head: &[u8; HEAD_LEN], source: StationKey, heard: Sighting) -> bool {
         let note = heard.note();
-        let (place, is_news) = match self.stations.find(source) {
+        let (place, is_news) = match self.stations.renew(source, note) {
             Some((place, earlier)) => {
-                self.stations.set_note(place, note);
                 (Some(place), (earlier.get() ^ note.get()) & Sighting::PORT_BITS != 0)
             }
             None if head[ADDRESS_LEN] & GROUP_BIT != 0 || self.is_full() => return false,
@@ -186,7 +196,7 @@ impl MacTable {
         is_news
     }
 
-    /// For callers that take no census.
+    /// Lets a newcomer in even if nobody takes a census.
     fn make_room(&mut self, now: u32) {
         let steps = if self.searched.0 == now { self.searched.1 } else { 0 };
         if steps < STEPS {

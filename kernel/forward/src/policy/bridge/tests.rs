@@ -67,7 +67,7 @@ fn group_addresses_flood_even_after_one_was_used_as_a_source() {
     let mut table = MacTable::new(AGEING, 1);
     table.decide(0, &frame(mac(1), bpdu, None), 0);
     assert_eq!(table.decide(1, &frame(bpdu, mac(1), None), 0), Decision::Flood);
-    assert_eq!(live_stations(&mut table, 0), 1);
+    assert_eq!(table.census(0), Some(1));
 }
 
 #[test]
