@@ -113,7 +113,7 @@ impl Network {
         self.tend_address();
         self.server.step(&mut self.sockets, observer);
         if let (Some(syslog), Some(own)) = (&mut self.syslog, self.address) {
-            syslog.step(&mut self.sockets, own.address, journal);
+            syslog.step(&mut self.sockets, own.address, journal, observer.now);
         }
         true
     }

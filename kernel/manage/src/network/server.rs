@@ -101,9 +101,10 @@ impl Server {
         }
         let connection = &mut self.connections[self.turn];
         let age = observer.now.saturating_sub(connection.phase_began);
+        let response_limit = if crowded { IDLE_LIMIT } else { RESPONSE_LIMIT };
         let limit = match connection.phase {
-            Phase::Responding(_) => RESPONSE_LIMIT,
-            Phase::Closing if socket.send_queue() > 0 => IDLE_LIMIT,
+            Phase::Responding(_) => response_limit,
+            Phase::Closing if socket.send_queue() > 0 => response_limit,
             _ if crowded => CROWDED_IDLE_LIMIT,
             _ => IDLE_LIMIT,
         };

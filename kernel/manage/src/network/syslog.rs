@@ -4,6 +4,7 @@ use alloc::string::String;
 use alloc::{format, vec};
 use core::fmt::Write;
 use core::net::{Ipv4Addr, SocketAddrV4};
+use core::time::Duration;
 
 use log::Level;
 use smoltcp::iface::{SocketHandle, SocketSet};
@@ -20,9 +21,22 @@ const FACILITY_DAEMON: u8 = 3 << 3;
 /// `sequenceId` counts from one up to this, and round again.
 const MAX_SEQUENCE: usize = i32::MAX as usize;
 
+/// The stack sends one ARP request a second for all its sockets. A message that waited for ever
+/// would use up every one, so it gets a single request's time and then leaves them to others.
+const ATTEMPT: Duration = Duration::from_millis(900);
+const PAUSE: Duration = Duration::from_secs(3);
+
+enum State {
+    /// Nothing is handed to the socket before this time.
+    Idle(Duration),
+    /// The socket holds a message until the next hop has answered ARP.
+    Sending { until: Duration, missed: usize },
+}
+
 pub(super) struct Syslog {
     server: SocketAddrV4,
     socket: SocketHandle,
+    state: State,
     /// The number of the next event to send.
     next: usize,
     pub lost: u64,
@@ -32,27 +46,53 @@ impl Syslog {
     pub fn new(server: SocketAddrV4, sockets: &mut SocketSet<'static>) -> Self {
         let sending = PacketBuffer::new(vec![PacketMetadata::EMPTY], vec![0; MAX_MESSAGE_BYTES]);
         let mut socket = Socket::new(PacketBuffer::new(vec![], vec![]), sending);
-        socket.bind(SOURCE_PORT).expect("a new socket binds to any port but zero");
-        Self { server, socket: sockets.add(socket), next: 0, lost: 0 }
+        empty_and_bind(&mut socket);
+        let state = State::Idle(Duration::ZERO);
+        Self { server, socket: sockets.add(socket), state, next: 0, lost: 0 }
     }
 
-    /// Hands over one event. The socket holds it until the next hop has answered ARP, and the rest wait in the journal.
-    pub fn step(&mut self, sockets: &mut SocketSet, own: Ipv4Addr, journal: &Journal) {
+    /// Hands over one event. The rest wait in the journal.
+    pub fn step(
+        &mut self,
+        sockets: &mut SocketSet,
+        own: Ipv4Addr,
+        journal: &Journal,
+        now: Duration,
+    ) {
         let socket = sockets.get_mut::<Socket>(self.socket);
+        match self.state {
+            State::Sending { missed, .. } if socket.can_send() => {
+                self.lost += missed as u64;
+                self.next += missed.max(1);
+                self.state = State::Idle(now);
+            }
+            State::Sending { until, .. } if now >= until => {
+                empty_and_bind(socket);
+                self.state = State::Idle(now + PAUSE);
+            }
+            _ => {}
+        }
+        if !matches!(self.state, State::Idle(until) if now >= until) {
+            return;
+        }
         let number = self.next.max(journal.held().start);
-        let Some(line) = journal.get(number).filter(|_| socket.can_send()) else { return };
+        let Some(line) = journal.get(number) else { return };
         let missed = number - self.next;
-        let (message, next) = if missed == 0 {
-            (message(own, number, line), number + 1)
+        let message = if missed == 0 {
+            message(own, number, line)
         } else {
             let text = &format!("{missed} events were lost before they could be sent");
-            (message(own, number - 1, LogLine { level: Level::Warn, text, ..line }), number)
+            message(own, number - 1, LogLine { level: Level::Warn, text, ..line })
         };
         if socket.send_slice(message.as_bytes(), self.server).is_ok() {
-            self.lost += missed as u64;
-            self.next = next;
+            self.state = State::Sending { until: now + ATTEMPT, missed };
         }
     }
+}
+
+fn empty_and_bind(socket: &mut Socket) {
+    socket.close();
+    socket.bind(SOURCE_PORT).expect("a closed socket binds to any port but zero");
 }
 
 /// The box has no calendar, so the time stamp is nil and the server adds its own.

@@ -101,6 +101,38 @@ fn a_client_that_stops_reading_is_reset_and_delays_nobody() {
 }
 
 #[test]
+fn clients_that_stop_reading_cannot_keep_others_out_for_long() {
+    let mut peer = Peer::new(&rules(4096));
+    assert_eq!((0..20).filter_map(|_| peer.open("GET /metrics HTTP/1.1\r\n\r\n")).count(), 16);
+    peer.wait(6 * SECOND);
+    assert_eq!(peer.get("/healthz").0, 200);
+}
+
+#[test]
+fn a_slow_client_has_as_long_for_the_end_of_a_response_as_for_its_start() {
+    let mut peer = Peer::new(&rules(1150));
+    let whole = peer.get("/metrics").1.len();
+    assert!((66_000..72_000).contains(&whole), "{whole} bytes should just overfill the client");
+    let slow = peer.open("GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+    peer.wait(20 * SECOND);
+    assert!(peer.finish(slow).unwrap().len() > whole);
+}
+
+/// Whatever a step does not do is left for a later one, with forwarding in between.
+#[test]
+fn the_longest_page_is_sent_a_frame_at_a_step() {
+    let mut peer = Peer::new(&rules(4096));
+    let handle = peer.open("GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+    let (mut received, mut most) = (0, 0);
+    peer.until(|peer| {
+        let bytes = peer.socket(handle).recv(|data| (data.len(), data.len()));
+        (received, most) = (received + bytes.unwrap_or(0), most.max(bytes.unwrap_or(0)));
+        bytes.is_err()
+    });
+    assert!(received > 200_000 && most <= 1460, "{most} of {received} bytes in one step");
+}
+
+#[test]
 fn syslog_keeps_events_until_they_can_be_sent_and_admits_to_losses() {
     let mut peer = Peer::new("");
     peer.fixture.subject.cable.up = false;
@@ -124,6 +156,35 @@ fn syslog_keeps_events_until_they_can_be_sent_and_admits_to_losses() {
         peer.fixture.log(Level::Info, &"é".repeat(length));
     }
     peer.until(|peer| peer.syslog.len() == 517);
+}
+
+/// The stack sends one ARP request a second in all, and forgets the router's answer after a minute.
+#[test]
+fn a_syslog_server_that_is_away_keeps_no_client_behind_the_router_out() {
+    let mut peer = Peer::beside(Fixture::new(&format!(
+        "[management]\nport = '0:5.0'\naddress = '{BOX}/24'\ngateway = '{PEER}'\nsyslog = '192.0.2.99'"
+    )));
+    peer.move_behind_a_router();
+    peer.fixture.log(Level::Info, "ready");
+    for _ in 0..20 {
+        let asked_at = peer.fixture.now;
+        assert_eq!(peer.get("/healthz").0, 200);
+        assert!(peer.fixture.now < asked_at + 3 * SECOND, "asked at {asked_at:?}");
+        peer.wait(7 * SECOND);
+    }
+}
+
+#[test]
+fn events_wait_for_a_syslog_server_that_is_away() {
+    let mut peer = Peer::new("");
+    ["first", "second"].into_iter().for_each(|text| peer.fixture.log(Level::Info, text));
+    while peer.fixture.now < 20 * SECOND {
+        peer.fixture.step();
+        peer.fixture.subject.cable.from_box.clear();
+    }
+    peer.wait(5 * SECOND);
+    let texts: Vec<_> = peer.syslog.iter().filter_map(|line| line.rsplit(' ').next()).collect();
+    assert_eq!(texts, ["first", "second"]);
 }
 
 /// What a DHCP server at `server` would answer to `frame`, if that is a client's.

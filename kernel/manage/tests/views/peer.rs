@@ -68,6 +68,7 @@ pub struct Peer {
     interface: Interface,
     sockets: SocketSet<'static>,
     syslog_socket: SocketHandle,
+    address: Ipv4Addr,
     next_port: u16,
 }
 
@@ -98,8 +99,16 @@ impl Peer {
             interface,
             sockets,
             syslog_socket,
+            address: PEER,
             next_port: 1024,
         }
+    }
+
+    /// Becomes a host on another network, and the router on the way to it.
+    pub fn move_behind_a_router(&mut self) {
+        self.address = Ipv4Addr::new(198, 51, 100, 7);
+        let far = Ipv4Cidr::new(self.address, 24).into();
+        self.interface.update_ip_addrs(|all| all.push(far).unwrap());
     }
 
     pub fn step(&mut self) {
@@ -136,7 +145,9 @@ impl Peer {
         let buffer = || tcp::SocketBuffer::new(vec![0; 65536]);
         let mut socket = tcp::Socket::new(buffer(), buffer());
         self.next_port += 1;
-        socket.connect(self.interface.context(), (BOX, 80), self.next_port).unwrap();
+        socket
+            .connect(self.interface.context(), (BOX, 80), (self.address, self.next_port))
+            .unwrap();
         let handle = self.sockets.add(socket);
         self.until(|peer| peer.socket(handle).state() != tcp::State::SynSent);
         assert_eq!(self.socket(handle).send_slice(request.as_bytes()).ok()?, request.len());
