@@ -8,13 +8,18 @@ use core::time::Duration;
 /// How long one side first waits for the other to link. 10GBASE-T can take nine seconds. It doubles
 /// each time that it runs out, or two slower links would take turns for ever.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// How long a link must be back before the other side is lit for it.
+/// How long a link must be back before the other side is lit for it. It doubles for each loss that
+/// comes before the wire has settled, so that a slowly flapping cable is soon outwaited.
 const HOLD: Duration = Duration::from_secs(1);
+const LONGEST_HOLD: Duration = Duration::from_secs(64);
+const SETTLED: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     /// Both sides are lit, and at least one has not linked yet.
     Joining,
+    /// The same, after this side has come back.
+    Rejoining(usize),
     Joined,
     /// This side has no link, so the other is dark.
     Lost(usize),
@@ -25,6 +30,9 @@ pub(crate) struct Follower {
     links: [bool; 2],
     changed_at: [Duration; 2],
     patience: Duration,
+    hold: Duration,
+    /// When a dark side was last lit again.
+    relit_at: Option<Duration>,
 }
 
 impl Follower {
@@ -34,6 +42,8 @@ impl Follower {
             links: [false; 2],
             changed_at: [Duration::ZERO; 2],
             patience: PATIENCE,
+            hold: HOLD,
+            relit_at: None,
         }
     }
 
@@ -42,13 +52,19 @@ impl Follower {
         self.changed_at = [0, 1]
             .map(|side| if links[side] == self.links[side] { self.changed_at[side] } else { now });
         self.links = links;
-        let steady = |side: usize, time| now >= self.changed_at[side] + time;
+        let changed_at = self.changed_at;
+        let steady = |side: usize, time| now >= changed_at[side] + time;
         let only_down = (links[0] != links[1]).then_some(usize::from(links[0]));
         self.state = match (self.state, only_down) {
-            (State::Lost(side), _) if links[side] && steady(side, HOLD) => State::Joining,
+            (State::Lost(side), _) if links[side] && steady(side, self.hold) => {
+                // The other side's time to link starts now, however long this one has been back.
+                (self.relit_at, self.changed_at[side]) = (Some(now), now);
+                State::Rejoining(side)
+            }
             (State::Lost(side), _) => State::Lost(side),
-            (State::Joined, Some(side)) => State::Lost(side),
-            (State::Joining, Some(side)) if steady(1 - side, self.patience) => {
+            (State::Joined, Some(side)) => self.lose(side, now),
+            (State::Rejoining(side), _) if !links[side] => self.lose(side, now),
+            (_, Some(side)) if steady(1 - side, self.patience) => {
                 self.patience *= 2;
                 State::Lost(side)
             }
@@ -56,9 +72,16 @@ impl Follower {
                 self.patience = PATIENCE;
                 State::Joined
             }
-            _ => State::Joining,
+            (State::Joined, None) => State::Joining,
+            (waiting, _) => waiting,
         };
         [self.state == State::Lost(1), self.state == State::Lost(0)]
+    }
+
+    fn lose(&mut self, side: usize, now: Duration) -> State {
+        let is_flapping = self.relit_at.is_some_and(|relit_at| now < relit_at + SETTLED);
+        self.hold = if is_flapping { LONGEST_HOLD.min(2 * self.hold) } else { HOLD };
+        State::Lost(side)
     }
 }
 
@@ -72,6 +95,11 @@ mod tests {
 
     /// Two cables whose links take `delay` ticks to rise. Returns each change of what is dark.
     fn run(delay: u32, plugged: impl Fn(u32) -> [bool; 2]) -> Vec<[bool; 2]> {
+        run_timed(delay, plugged).into_iter().map(|(_, dark)| dark).collect()
+    }
+
+    /// The same with the tick of each change.
+    fn run_timed(delay: u32, plugged: impl Fn(u32) -> [bool; 2]) -> Vec<(u32, [bool; 2])> {
         let mut follower = Follower::new();
         let (mut dark, mut lit_for, mut changes) = (LIT, [0; 2], Vec::new());
         for tick in 0..3000 {
@@ -79,7 +107,7 @@ mod tests {
                 .map(|side| if plugged(tick)[side] && !dark[side] { lit_for[side] + 1 } else { 0 });
             let next = follower.update(lit_for.map(|ticks| ticks > delay), TICK * tick);
             if next != dark {
-                changes.push(next);
+                changes.push((tick, next));
             }
             dark = next;
         }
@@ -109,6 +137,27 @@ mod tests {
     fn links_slower_than_the_first_patience_still_meet() {
         let changes = run(270, |tick| [true, tick > 200]);
         assert_eq!(changes, [[true, false], LIT]);
+    }
+
+    #[test]
+    fn a_side_that_fails_again_while_the_other_is_linking_darkens_that_at_once() {
+        let changes = run_timed(90, |tick| [!(500..1000).contains(&tick) && tick < 1150, true]);
+        assert_eq!(changes, [(500, [false, true]), (1100, LIT), (1150, [false, true])]);
+    }
+
+    /// The cable is up for five seconds in ten. Later it fails once more, after a quiet minute.
+    #[test]
+    fn a_slowly_flapping_link_is_outwaited_and_later_forgiven() {
+        let flaps = |tick: u32| (500..1500).contains(&tick) && tick % 100 < 50;
+        let changes = run_timed(0, |tick| [!flaps(tick) && !(2500..2600).contains(&tick), true]);
+        let relit = changes.iter().filter(|(_, dark)| *dark == LIT).map(|(tick, _)| *tick);
+        assert_eq!(relit.collect::<Vec<_>>(), [560, 670, 790, 1530, 2610]);
+    }
+
+    #[test]
+    fn the_side_that_fails_stays_lit_however_long_the_hold_has_grown() {
+        let changes = run(20, |tick| [tick > 2000 || tick % 250 < 240, true]);
+        assert_eq!(changes, [[false, true], LIT].repeat(6));
     }
 
     #[test]
