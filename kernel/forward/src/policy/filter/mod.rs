@@ -8,7 +8,7 @@
 //! | IEEE 802.3 length | No EtherType, unless an RFC 1042 or 802.1H SNAP header carries one: that is stepped over like a tag. |
 //! | IPv6 extension headers | Hop-by-hop, routing, fragment and destination options are stepped over; `protocol` is what follows them. `destination` is the fixed header's. |
 //! | First fragment | Judged like a whole packet. Its ports are unreadable unless it holds them; so is its protocol, if an extension header follows the fragment header. |
-//! | Later fragment | Has addresses and a protocol but no ports, so no rule with ports matches it. It is useless without the first. |
+//! | Later fragment | Has addresses and a protocol but no ports, so no rule with ports matches it. It is useless without the first. If its fragment header names an extension header, protocol and ports are unreadable. |
 //! | Wrong IP version, or an IPv4 header length under 20 | Addresses, protocol and ports are unreadable. |
 //! | A header cut short by the frame's end, by the IP length, or by the first [`HEADER_LEN`] bytes | Its fields and all later ones are unreadable. |
 //! | Tunnels: MPLS, PPPoE, GRE, VXLAN, IP in IP, AH, ESP, MACsec | Not opened; judged by their outer headers. |

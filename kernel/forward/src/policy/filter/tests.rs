@@ -295,6 +295,41 @@ fn no_disguise_gets_a_frame_past_a_drop_rule() {
 }
 
 #[test]
+fn tunnels_are_judged_by_their_outer_headers() {
+    let inner = Packet::ssh(["192.0.2.1", "192.0.2.2"]).bytes();
+    let (macs, packet) = (&inner[..12], &inner[14..]);
+    let drop = |rule| {
+        compile(&[ssh_rule(Action::Drop), Rule { action: Action::Drop, ..rule }], Action::Allow)
+    };
+    let mpls_pppoe_macsec: [(u16, &[u8]); 3] = [
+        (0x8847, &[0, 1, 1, 64]),
+        (0x8864, &[0x11, 0, 0, 1, 0, 26, 0, 0x21]),
+        (0x88e5, &[0, 0, 0, 0, 0, 1, 8, 0]),
+    ];
+    for (ethertype, shim) in mpls_pppoe_macsec {
+        let frame = [macs, &ethertype.to_be_bytes(), shim, packet].concat();
+        let filter = drop(Rule { ethertype: Some(ethertype), ..Rule::default() });
+        assert_eq!(judge(&filter, &frame), (Reason::Rule(1), false), "{ethertype:#x}");
+    }
+    let ip_gre_esp_ah_vxlan = [
+        (4, packet.to_vec()),
+        (47, [&[0, 0, 8, 0], packet].concat()),
+        (50, packet[20..].to_vec()),
+        (51, [&[TCP, 1], &[0; 10][..], &packet[20..]].concat()),
+        (UDP, [&[0, 1, 0x12, 0xb5, 0, 54, 0, 0, 8], &[0; 7][..], &inner].concat()),
+    ];
+    for (protocol, payload) in ip_gre_esp_ah_vxlan {
+        let filter = drop(Rule { protocol: Some(protocol), ..Rule::default() });
+        for (hosts, length_at) in [(["192.0.2.3", "192.0.2.4"], 17), (["::3", "::4"], 19)] {
+            let mut frame = Packet { protocol, ..Packet::ssh(hosts) }.bytes();
+            frame.splice(frame.len() - 4.., payload.clone());
+            frame[length_at] += payload.len() as u8 - 4;
+            assert_eq!(judge(&filter, &frame), (Reason::Rule(1), false), "{protocol} {hosts:?}");
+        }
+    }
+}
+
+#[test]
 fn an_unreadable_frame_passes_if_no_rule_needs_the_field_or_nothing_is_ever_dropped() {
     let cut = &Packet::ssh(["192.0.2.1", "192.0.2.2"]).bytes()[..35];
     let udp_only = Rule { protocol: Some(UDP), ..ssh_rule(Action::Drop) };
