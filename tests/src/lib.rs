@@ -18,5 +18,5 @@ pub use command::{Outcome, ringfence};
 pub use debugger::Debugger;
 pub use exchange::{Flow, assert_forwards, exchange, exchange_within};
 pub use namespace::{Namespace, tool};
-pub use rig::{Rig, Translation, Vtd};
+pub use rig::{Ram, Rig, Translation, Vtd};
 pub use skip::{is_root_or_skip, shared, skip};

@@ -35,17 +35,43 @@ pub(crate) struct Assembly<'a> {
 
 impl Assembly<'_> {
     /// Nothing masters the bus until the result is first stepped.
-    pub(crate) fn run(mut self, wanted: &[bool]) -> Result<Running, Refusal> {
-        let Self { hardware, config, .. } = self;
-        let simd = if config.vector == Vector::Auto { Simd::detect() } else { Simd::BASELINE };
-        log::info!("descriptors: {}", if simd.has_avx2() { "AVX2" } else { "scalar" });
-        let allow_iommu_bypass = config.protection == Protection::Off;
-        let settings = Settings { flow_control: config.flow_control, allow_iommu_bypass, simd };
-        let opened = self.survey.open(hardware, wanted, settings);
-        let layout = Layout::new(config, &self.survey.candidates)?;
+    pub(crate) fn run(&mut self, wanted: &[bool]) -> Result<Running, Refusal> {
+        log::info!("descriptors: {}", if self.simd().has_avx2() { "AVX2" } else { "scalar" });
+        let opened = self.open(wanted);
+        let layout = Layout::new(self.config, &self.survey.candidates)?;
         let filter = self.filter(&layout)?;
         let shared = self.shared_space(&layout)?;
+        self.join(layout, opened, filter, shared)
+    }
 
+    /// After a refusal: a box that forwards nothing, but can say why over the network.
+    pub(crate) fn run_management_alone(&mut self) -> Option<Running> {
+        let layout = Layout::of_management(self.config, &self.survey.candidates)?;
+        let wanted: Vec<_> = layout.roles.iter().map(|role| *role != Role::Unused).collect();
+        let opened = self.open(&wanted);
+        let running = self.join(layout, opened, None, None);
+        running.inspect_err(|Refusal(problem)| log::error!("no management port: {problem}")).ok()
+    }
+
+    fn simd(&self) -> Simd {
+        if self.config.vector == Vector::Auto { Simd::detect() } else { Simd::BASELINE }
+    }
+
+    fn open(&mut self, wanted: &[bool]) -> Vec<Option<Result<Opened, NicError>>> {
+        let Config { protection, flow_control, .. } = *self.config;
+        let allow_iommu_bypass = protection == Protection::Off;
+        let settings = Settings { flow_control, allow_iommu_bypass, simd: self.simd() };
+        self.survey.open(self.hardware, wanted, settings)
+    }
+
+    fn join(
+        &mut self,
+        layout: Layout,
+        opened: Vec<Option<Result<Opened, NicError>>>,
+        filter: Option<Filter>,
+        shared: Option<Space>,
+    ) -> Result<Running, Refusal> {
+        let (hardware, config, simd) = (self.hardware, self.config, self.simd());
         let (mut sites, mut resets) = (BTreeMap::new(), Vec::new());
         for (index, port) in opened.into_iter().enumerate() {
             let role = layout.roles[index];

@@ -3,6 +3,7 @@
 use alloc::collections::VecDeque;
 use alloc::format;
 use alloc::string::String;
+use core::fmt;
 use core::time::Duration;
 use ringfence_iommu::Fault;
 
@@ -10,10 +11,22 @@ const SHOWN_PER_WINDOW: u32 = 8;
 const WINDOW: Duration = Duration::from_secs(5);
 const REMEMBERED: usize = 8;
 
+struct Blamed {
+    fault: Fault,
+    name: Option<String>,
+}
+
+impl fmt::Display for Blamed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.fault)?;
+        self.name.iter().try_for_each(|name| write!(f, " (port {name})"))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct FaultLog {
     total: u64,
-    latest: VecDeque<(Duration, Fault)>,
+    latest: VecDeque<(Duration, Blamed)>,
     window_ends: Duration,
     shown: u32,
     withheld: u64,
@@ -21,18 +34,20 @@ pub(crate) struct FaultLog {
 }
 
 impl FaultLog {
-    pub(crate) fn record(&mut self, fault: Fault, now: Duration) {
+    /// `name` is that of the port that caused it.
+    pub(crate) fn record(&mut self, fault: Fault, name: Option<String>, now: Duration) {
+        let fault = Blamed { fault, name };
         self.total += 1;
         if self.latest.len() == REMEMBERED {
             self.latest.pop_front();
         }
-        self.latest.push_back((now, fault));
         if self.shown < SHOWN_PER_WINDOW {
             self.shown += 1;
             log::warn!("{fault}");
         } else {
             self.withheld += 1;
         }
+        self.latest.push_back((now, fault));
     }
 
     /// Notes whether a poll found that records were lost, and sums up a window that has ended.

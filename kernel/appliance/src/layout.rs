@@ -71,7 +71,10 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn new(config: &Config, found: &[Candidate]) -> Result<Self, Refusal> {
-        refuse_impostors(config, found)?;
+        let filtered = config.rules.iter().filter_map(|rule| rule.port);
+        for id in ports_with_jobs(config).into_iter().chain(filtered) {
+            refuse_impostors(id, found)?;
+        }
         let mut layout = Self { roles: alloc::vec![Role::Unused; found.len()], ..Self::default() };
         let mut claim = |id, role| claim(&mut layout.roles, found, id, role);
         for config::Wire { ports: [a, b], name, link_follow } in &config.wires {
@@ -94,6 +97,14 @@ impl Layout {
             layout.join_the_obvious_pair(found, config.link_follow)?;
         }
         Ok(layout)
+    }
+
+    /// The management port and nothing else, if one is configured and found.
+    pub(crate) fn of_management(config: &Config, found: &[Candidate]) -> Option<Self> {
+        let (id, mut roles) = (config.management?.port, alloc::vec![Role::Unused; found.len()]);
+        refuse_impostors(id, found).ok()?;
+        let management = Some(claim(&mut roles, found, id, Role::Management).ok()?);
+        Some(Self { roles, management, ..Self::default() })
     }
 
     fn join_the_obvious_pair(
@@ -136,16 +147,12 @@ fn ports_with_jobs(config: &Config) -> Vec<PortId> {
 }
 
 /// A MAC address is only a card's own word, so one card could claim another's job with it.
-fn refuse_impostors(config: &Config, found: &[Candidate]) -> Result<(), Refusal> {
-    for id in
-        ports_with_jobs(config).into_iter().chain(config.rules.iter().filter_map(|rule| rule.port))
-    {
-        let mut claimants = found.iter().filter(|port| port.is(id)).map(|port| port.address);
-        if let (Some(first), Some(second)) = (claimants.next(), claimants.next()) {
-            return Err(Refusal(format!(
-                "ports {first} and {second} both claim to be {id}; name ports by PCI address"
-            )));
-        }
+fn refuse_impostors(id: PortId, found: &[Candidate]) -> Result<(), Refusal> {
+    let mut claimants = found.iter().filter(|port| port.is(id)).map(|port| port.address);
+    if let (Some(first), Some(second)) = (claimants.next(), claimants.next()) {
+        return Err(Refusal(format!(
+            "ports {first} and {second} both claim to be {id}; name ports by PCI address"
+        )));
     }
     Ok(())
 }

@@ -97,18 +97,22 @@ impl Appliance {
         let ports = survey.candidates.iter().zip(&wanted).filter(|(_, wanted)| **wanted);
         let mut guard =
             Guard::take_over(hardware, &bus, config, ports.map(|(port, _)| port.address).collect());
-        let running = match (problem, &mut guard) {
-            (Some(problem), _) => Err(problem),
-            (None, Err(Refusal(problem))) => Err(problem.clone()),
+        let (running, problem) = match (problem, &mut guard) {
+            (Some(problem), _) => (None, Some(problem)),
+            (None, Err(Refusal(problem))) => (None, Some(problem.clone())),
             (None, Ok(guard)) => {
-                let assembly = Assembly { hardware, config, bus: &bus, guard, survey: &mut survey };
-                assembly.run(&wanted).map_err(|Refusal(problem)| problem)
+                let mut assembly =
+                    Assembly { hardware, config, bus: &bus, guard, survey: &mut survey };
+                match assembly.run(&wanted) {
+                    Ok(running) => (Some(running), None),
+                    Err(Refusal(problem)) => (assembly.run_management_alone(), Some(problem)),
+                }
             }
         };
 
         let idle = survey.candidates.iter().map(|port| idle_status(port, config));
         let fixed = Status {
-            problem: running.as_ref().err().cloned(),
+            problem,
             protection: config.protection,
             cores: running.as_ref().map_or(0, |running| running.pulse.cores()),
             ports: idle.chain(survey.undriven).collect(),
@@ -119,7 +123,7 @@ impl Appliance {
             clock: hardware.machine.clock(),
             functions: survey.functions,
             guard: guard.ok(),
-            running: running.ok(),
+            running,
             faults: FaultLog::default(),
             fixed,
             tend_at: Duration::ZERO,
@@ -135,7 +139,9 @@ impl Appliance {
         self.fixed.iommu.weaknesses.iter().for_each(|line| log::warn!("isolation: {line}"));
         self.running.iter().for_each(Running::announce_jobs);
         if let Some(problem) = self.fixed.problem.clone() {
-            self.announce_reach();
+            if self.running.is_none() {
+                self.announce_reach();
+            }
             log::error!("not forwarding: {problem}");
         } else if self.fixed.cores < config.cores {
             log::warn!(
@@ -181,7 +187,7 @@ impl Appliance {
                 self.announced = stage;
                 // A port reaches nothing until it is started, so this is the time to tell.
                 self.announce_reach();
-                if stage == Stage::Ready {
+                if stage == Stage::Ready && self.fixed.problem.is_none() {
                     self.announce_readiness();
                 }
             }
@@ -191,8 +197,8 @@ impl Appliance {
     fn poll_faults(&mut self, now: Duration) {
         let Some(iommu) = self.guard.as_ref().and_then(Guard::iommu) else { return };
         let polled = iommu.poll_faults(FAULTS_PER_POLL, |fault| {
-            self.running.iter().for_each(|running| running.blame(fault.source));
-            self.faults.record(fault, now);
+            let name = self.running.as_ref().and_then(|running| running.blame(fault.source));
+            self.faults.record(fault, name, now);
         });
         self.faults.polled(polled.overflowed, now);
     }

@@ -6,6 +6,8 @@ use ringfence_forward::Heartbeat;
 
 /// A core beats every millisecond. Firmware may hold one up, but not for this long.
 const SILENCE: Duration = Duration::from_secs(3);
+/// A longer gap between two checks counts as this: whatever held this core up may have held all.
+const LONGEST_GAP: Duration = Duration::from_secs(1);
 
 pub(crate) const STOPPED: &str =
     "a forwarding core has stopped; reboot the box, unless its watchdog does";
@@ -13,7 +15,8 @@ pub(crate) const STOPPED: &str =
 pub(crate) struct Pulse {
     /// Each core's heartbeat, and its count when all were last seen to have moved.
     heartbeats: Vec<(Heartbeat, u64)>,
-    moved_at: Option<Duration>,
+    checked_at: Option<Duration>,
+    silent_for: Duration,
     unreported_progress: bool,
     has_stopped: bool,
 }
@@ -21,7 +24,13 @@ pub(crate) struct Pulse {
 impl Pulse {
     pub(crate) fn new(heartbeats: impl Iterator<Item = Heartbeat>) -> Self {
         let heartbeats = heartbeats.map(|heartbeat| (heartbeat, 0)).collect();
-        Self { heartbeats, moved_at: None, unreported_progress: false, has_stopped: false }
+        Self {
+            heartbeats,
+            checked_at: None,
+            silent_for: Duration::ZERO,
+            unreported_progress: false,
+            has_stopped: false,
+        }
     }
 
     pub(crate) fn cores(&self) -> usize {
@@ -29,11 +38,12 @@ impl Pulse {
     }
 
     pub(crate) fn check(&mut self, now: Duration) {
+        self.silent_for += LONGEST_GAP.min(now - self.checked_at.replace(now).unwrap_or(now));
         if self.heartbeats.iter().all(|(heartbeat, seen)| heartbeat.count() != *seen) {
             self.heartbeats.iter_mut().for_each(|(heartbeat, seen)| *seen = heartbeat.count());
-            (self.moved_at, self.unreported_progress) = (Some(now), true);
+            (self.silent_for, self.unreported_progress) = (Duration::ZERO, true);
         }
-        let has_stopped = now >= *self.moved_at.get_or_insert(now) + SILENCE;
+        let has_stopped = self.silent_for >= SILENCE;
         match (core::mem::replace(&mut self.has_stopped, has_stopped), has_stopped) {
             (false, true) => log::error!("{STOPPED}"),
             (true, false) => log::info!("every forwarding core runs again"),
@@ -48,5 +58,21 @@ impl Pulse {
     /// Whether every core has moved since this was last true.
     pub(crate) fn take_progress(&mut self) -> bool {
         core::mem::take(&mut self.unreported_progress)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_core_has_stopped_only_once_this_one_has_watched_it_be_silent() {
+        let mut pulse = Pulse::new([Heartbeat::default()].into_iter());
+        let verdicts = [10, 100, 101, 102].map(|second| {
+            pulse.check(Duration::from_secs(second));
+            pulse.has_stopped()
+        });
+        assert_eq!(verdicts, [false, false, false, true]);
+        assert!(!pulse.take_progress());
     }
 }

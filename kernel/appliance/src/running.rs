@@ -94,11 +94,16 @@ impl Running {
     pub(crate) fn tend(&mut self, now: Duration) {
         self.management.iter_mut().for_each(|management| management.tend(now));
         self.ports.values().for_each(|port| port.borrow_mut().check_queues());
+        self.pulse.check(now);
+        // Lit links would keep the neighbours sending into a box that forwards nothing.
+        let has_stopped = self.pulse.has_stopped();
         for (ports, follower) in &mut self.followers {
             let dark = follower.update(ports.each_ref().map(|port| port.borrow().is_up()), now);
-            ports.iter().zip(dark).for_each(|(port, dark)| port.borrow_mut().dark = dark);
+            ports
+                .iter()
+                .zip(dark)
+                .for_each(|(port, dark)| port.borrow_mut().dark = dark || has_stopped);
         }
-        self.pulse.check(now);
         self.report_generator();
     }
 
@@ -127,9 +132,11 @@ impl Running {
         }
     }
 
-    pub(crate) fn blame(&self, source: PciAddress) {
-        let port = self.ports.values().find(|port| port.borrow().function.address() == source);
-        port.into_iter().for_each(|port| port.borrow_mut().blame_for_fault());
+    /// Holds a DMA fault against the port at `source`, if there is one. Returns that port's name.
+    pub(crate) fn blame(&self, source: PciAddress) -> Option<String> {
+        let port = self.ports.values().find(|port| port.borrow().function.address() == source)?;
+        port.borrow_mut().blame_for_fault();
+        port.borrow().status.name.clone()
     }
 
     fn report_generator(&mut self) {
@@ -157,14 +164,18 @@ impl Running {
 
     /// `status.ports` starts with every candidate, in the layout's order.
     pub(crate) fn fill_in(&mut self, status: &mut Status) {
-        status.problem = self.pulse.has_stopped().then(|| STOPPED.into());
+        let has_stopped = self.pulse.has_stopped();
+        if has_stopped {
+            status.problem = Some(STOPPED.into());
+        }
         for (&index, port) in &self.ports {
             status.ports[index] = port.borrow_mut().status();
             add_new(&mut status.iommu.weaknesses, &port.borrow().weaknesses);
         }
         let ports = &status.ports;
-        let links_up =
-            |members: &[usize]| members.iter().filter(|&&port| ports[port].link.up).count();
+        let links_up = |members: &[usize]| {
+            members.iter().filter(|&&port| ports[port].link.up && !has_stopped).count()
+        };
         for wire in &self.layout.wires {
             let (name, up) = (wire.name.clone(), links_up(&wire.ports) == 2);
             status.wires.push(WireStatus {

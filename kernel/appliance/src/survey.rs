@@ -100,7 +100,8 @@ impl Survey {
         drop(resets);
 
         for (candidate, port) in self.candidates.iter_mut().zip(&ports) {
-            candidate.mac = port.iter().flatten().find_map(|port| known_mac(&port.nic));
+            let mac = port.iter().flatten().find_map(|port| known_mac(&port.nic));
+            candidate.mac = mac.or(candidate.mac);
             if let Some(Err(error) | Ok(Opened { reset: Err(error), .. })) = port {
                 log::warn!("port {}: its MAC address cannot be read: {error}", candidate.address);
             }

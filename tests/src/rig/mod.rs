@@ -19,7 +19,7 @@ use ringfence_model::{Card, CardConfig, Port};
 use spin::lock_api::MutexGuard;
 
 use board::Board;
-pub use vtd::{Translation, Vtd};
+pub use vtd::{Ram, Translation, Vtd};
 
 /// How long [`Rig::wait_for`] lets a box take, in virtual time.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -36,6 +36,7 @@ pub struct Rig {
     board: Arc<Board>,
     appliance: Appliance,
     workers: Vec<Worker>,
+    workers_held: bool,
 }
 
 impl Rig {
@@ -71,7 +72,7 @@ impl Rig {
         };
         let mut appliance = Appliance::assemble(hardware, &config);
         let workers = appliance.take_workers().into_iter().map(|(_, worker)| worker).collect();
-        Self { board, appliance, workers }
+        Self { board, appliance, workers, workers_held: false }
     }
 
     /// The PCI address of a port.
@@ -112,10 +113,15 @@ impl Rig {
         for _ in 0..self.board.ports() {
             self.appliance.step();
         }
-        for worker in &mut self.workers {
+        for worker in self.workers.iter_mut().filter(|_| !self.workers_held) {
             worker.step();
         }
         self.board.tick();
+    }
+
+    /// Stops every core but the boot core, or lets them run on.
+    pub fn hold_other_cores(&mut self, held: bool) {
+        self.workers_held = held;
     }
 
     /// Runs for so much virtual time.

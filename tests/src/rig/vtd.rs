@@ -35,7 +35,8 @@ pub struct Vtd {
     translations: Mutex<Vec<Translation>>,
 }
 
-struct Ram(Arc<HostMemory>);
+/// The host's memory, as a modelled VT-d unit reads its tables there.
+pub struct Ram(pub Arc<HostMemory>);
 
 impl Memory for Ram {
     fn read(&self, address: u64, into: &mut [u8]) -> bool {

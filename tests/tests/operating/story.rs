@@ -80,6 +80,8 @@ fn a_box_is_watched_follows_a_pulled_cable_and_comes_back_from_a_hang() {
         // The boot core, which feeds the watchdog, runs on.
         Debugger::attach(&lab).hang(1);
         syslog.wait_for("a forwarding core has stopped");
+        let (code, reason) = office.get("/healthz");
+        assert!(code == 503 && reason.contains("core has stopped"), "{code} {reason}");
         lab.console().wait_for_after(before_the_hang, "] ready:").unwrap();
         syslog.wait_for("daemon.warning|watchdog: it caused the last restart");
         lab.wait_until_forwarding().unwrap();

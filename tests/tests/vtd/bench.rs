@@ -9,7 +9,8 @@ use ringfence_hw::{
     VirtualTime,
 };
 use ringfence_iommu::{Dmar, Error, Fault, Iommu, Options};
-use ringfence_vtd_model::{Blocked, Memory, Request, Span, Unit};
+use ringfence_tests::Ram;
+use ringfence_vtd_model::{Blocked, Request, Span, Unit};
 
 use crate::layout::{Layout, PORT_A, PORT_B};
 
@@ -23,18 +24,6 @@ const RAM: [Range<u64>; 2] = [0x10_0000..0x100_0000, FIRMWARE_MEMORY.end..0x8_00
 pub const KERNEL: u64 = RAM[0].start;
 /// How long one turn of a wait takes.
 const TURN: Duration = Duration::from_micros(500);
-
-struct Ram(Arc<HostMemory>);
-
-impl Memory for Ram {
-    fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        self.0.read(address, into)
-    }
-
-    fn write(&self, address: u64, from: &[u8]) -> bool {
-        self.0.write(address, from)
-    }
-}
 
 #[derive(Clone)]
 struct SharedUnit(Arc<Mutex<Unit>>);
