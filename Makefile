@@ -1,6 +1,7 @@
 # `make help` lists the targets; docs/lab.md describes them.
 
 CARGO ?= cargo
+CARGO_HOME ?= $(HOME)/.cargo
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := ringfence-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-x86_64-linux
 FUZZ := --manifest-path iommu/fuzz/Cargo.toml
@@ -53,6 +54,15 @@ dist: linker
 	mkdir -p dist/$(RELEASE)/completions
 	for shell in bash fish zsh; do \
 		dist/ringfence completions $$shell >dist/$(RELEASE)/completions/ringfence.$$shell || exit; done
+	mkdir dist/$(RELEASE)/licences
+	$(CARGO) tree --locked --edges normal,no-proc-macro --prefix none --format '{p} {l}' --no-dedupe \
+		-p ringfence -p ringfence-kernel --features ringfence-kernel/image \
+		| grep -v '^ringfence\|^$$' | LC_ALL=C sort -u >dist/$(RELEASE)/licences/CRATES
+	while read -r name version _; do crate=$$name-$${version#v}; \
+		find "$(CARGO_HOME)"/registry/src/*/$$crate -type f -iname '*licen[cs]e*' -printf '%H\n%P\n' \
+		| while read -r folder && read -r file; do \
+			install -Dm644 "$$folder/$$file" dist/$(RELEASE)/licences/$$crate/$$file; done; \
+	done <dist/$(RELEASE)/licences/CRATES
 	cp -r dist/ringfence dist/ringfence.efi dist/ringfence.img README.md LICENSE-* docs dist/$(RELEASE)
 	tar -C dist --sort=name --mtime=2020-01-01T00:00Z --owner=0 --group=0 --numeric-owner --mode=u+w,go=rX \
 		--remove-files -czf dist/$(RELEASE).tar.gz $(RELEASE)

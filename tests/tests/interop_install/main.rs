@@ -45,6 +45,13 @@ fn the_tarball_and_cargo_install_each_forward_and_carry_the_same_image() {
     run(home, &format!("cargo install --locked --root installed --git {url} ringfence"));
     fs::remove_dir_all(&checkout).unwrap();
 
+    let licences = home.join(&name).join("licences");
+    let crates = fs::read_to_string(licences.join("CRATES")).unwrap();
+    let font =
+        crates.lines().find_map(|line| line.strip_prefix("spleen-font v")?.split(' ').next());
+    let text = licences.join(format!("spleen-font-{}/fonts/LICENSE", font.unwrap()));
+    assert!(fs::read_to_string(text).unwrap().contains("Frederic Cambus"));
+
     let disk = fs::read(home.join(&name).join("ringfence.img")).unwrap();
     for program in [home.join(&name).join("ringfence"), home.join("installed/bin/ringfence")] {
         let ringfence = |arguments: &[&str]| {
