@@ -61,7 +61,7 @@ fn chained_jumbo() -> Case {
     sized(WireChained, Size::Bytes(JUMBO))
 }
 
-/// The time and the count of each case, from one run.
+/// The time and the count of each case.
 struct Figures(BTreeMap<Case, (Sample, Count)>);
 
 impl Figures {
@@ -119,11 +119,13 @@ pub fn compare(cases: &[Case]) -> Result<Table> {
 pub fn run() -> Result<Report> {
     let shim = build_shim()?;
     let meter = Meter::build(Some(&shim))?;
-    let mut cases = BTreeSet::from(MODES.map(|(subject, _)| subject.into()));
+    let mut cases = BTreeSet::from([chained_jumbo()]);
     cases.extend(sizes().flat_map(|size| BY_SIZE.map(|subject| sized(subject, size))));
     cases.extend(BATCHES.into_iter().flat_map(|batch| BY_BATCH.map(|it| batched(it, batch))));
-    cases.insert(chained_jumbo());
-    let figures = Figures::measure(&meter, &Vec::from_iter(cases))?;
+    // Most targets compare modes. Without the sweeps between them, their turns meet the same noise.
+    let mut figures = Figures::measure(&meter, &MODES.map(|(subject, _)| subject.into()))?;
+    cases.retain(|case| !figures.0.contains_key(case));
+    figures.0.extend(Figures::measure(&meter, &Vec::from_iter(cases))?.0);
 
     let mut report = Report::new("loops");
     let huge_pages = figures.0.values().all(|(sample, _)| sample.huge_pages);
