@@ -92,22 +92,23 @@ unsafe fn frames_in<C: Chunk, const HEAD: usize>(
     let rest_of = |index: usize| (lengths[index] as usize).wrapping_sub(HEAD);
     // SAFETY: no copy ends past a slot's reach, and each routine gets a length that it accepts.
     unsafe {
-        let mut after_head = |index: usize| {
-            let (from, into) = (from.take(), into.take());
+        let put_head = |into: *mut u8, index: usize| {
             if HEAD > 0 {
                 into.cast::<[u8; HEAD]>().write(heads[index]);
             }
-            (from.add(HEAD), into.add(HEAD))
         };
         // The shortest frames have a loop of their own, since each instruction shows in their time.
         let mut shortest = 0;
         while shortest < count && rest_of(shortest).wrapping_sub(32) <= 32 {
-            let (from, into) = after_head(shortest);
-            in_two_halves::<C>(from, into, rest_of(shortest));
+            let (from, into) = (from.take(), into.take());
+            in_two_halves::<C>(from.add(HEAD), into.add(HEAD), rest_of(shortest));
+            put_head(into, shortest);
             shortest += 1;
         }
         for index in shortest..count {
-            let ((from, into), rest) = (after_head(index), rest_of(index));
+            let (from, into, rest) = (from.take(), into.take(), rest_of(index));
+            put_head(into, index);
+            let (from, into) = (from.add(HEAD), into.add(HEAD));
             if (32..=64).contains(&rest) {
                 in_two_halves::<C>(from, into, rest);
             } else if rest > SLOT_REACH - HEAD {

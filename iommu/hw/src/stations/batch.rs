@@ -1,7 +1,7 @@
 //! Looks up both stations of every frame in a batch.
 //!
 //! One look-up after another would wait out each cache miss. With AVX2, all addresses are hashed
-//! first, eight frames at a step; then all their lines are fetched, and only then searched.
+//! first, eight frames at a step; then each eight's lines are fetched while the last's are searched.
 
 use super::{HEAD_LEN, LEVELS, LINE_SHIFT, Line, StationKey, StationTable, VlanTypes};
 use crate::Simd;
@@ -93,7 +93,14 @@ impl StationTable {
         }
         // SAFETY: all of these have just been written.
         let keys = unsafe { keys[..groups].assume_init_mut() };
-        keys.as_flattened().iter().for_each(|keys| self.fetch(0, keys));
+        let mut ahead = keys.iter();
+        let mut fetch_next = || {
+            if let Some([destination, source]) = ahead.next() {
+                self.fetch(0, destination);
+                self.fetch(0, source);
+            }
+        };
+        fetch_next();
 
         let mut least = all(u32::MAX);
         let destinations = notes.destinations.as_chunks_mut::<GROUP>().0;
@@ -101,6 +108,7 @@ impl StationTable {
         for ([destination, source], notes) in
             keys.iter().zip(destinations.iter_mut().zip(&mut *sources))
         {
+            fetch_next();
             let (to, from) = (self.search(0, destination), self.search(0, source));
             least = _mm256_min_epu32(least, _mm256_min_epu32(to, from));
             let both = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(to, from));

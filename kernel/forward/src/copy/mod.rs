@@ -193,9 +193,15 @@ impl Step<'_> {
         let judged =
             self.judge(|arrivals, allowed, sinks| bridge.switch(member, arrivals, allowed, sinks));
         let unsent = judged.unwrap_or_else(|| {
-            let Scratch { lengths, bridge_heads, .. } = self.scratch;
-            let arrivals = Arrivals::read(self.source, lengths, self.count, bridge_heads);
-            bridge.switch(member, &arrivals, arrivals.all, self.sinks)
+            self.source.simd.run(
+                &mut self,
+                #[inline(always)]
+                |step| {
+                    let Scratch { lengths, bridge_heads, .. } = step.scratch;
+                    let arrivals = Arrivals::read(step.source, lengths, step.count, bridge_heads);
+                    bridge.switch(member, &arrivals, arrivals.all, step.sinks)
+                },
+            )
         });
         unsent.count_in(&mut self.source.inlet.tally);
     }

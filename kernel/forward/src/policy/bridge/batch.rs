@@ -44,7 +44,9 @@ impl MacTable {
         if unsettled != 0 {
             self.learn_from(heads, frames, unsettled, heard, notes);
         }
-        notes.destinations.iter_mut().for_each(|note| *note &= Sighting::PORT_BITS);
+        for eight in notes.destinations.as_chunks_mut::<8>().0.iter_mut().take(count.div_ceil(8)) {
+            eight.iter_mut().for_each(|note| *note &= Sighting::PORT_BITS);
+        }
     }
 
     #[inline(never)]
