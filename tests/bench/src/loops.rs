@@ -61,7 +61,7 @@ fn chained_jumbo() -> Case {
     sized(WireChained, Size::Bytes(JUMBO))
 }
 
-/// The time and the count of each case.
+/// The time and the count of each case, from one run.
 struct Figures(BTreeMap<Case, (Sample, Count)>);
 
 impl Figures {
@@ -90,6 +90,10 @@ impl Figures {
             "frames_verified": self.0[&case].0.frames,
             "heap_bytes": self.0[&case].0.heap_bytes,
         })
+    }
+
+    fn records(&self) -> impl Iterator<Item = (String, Value)> {
+        self.0.keys().map(|case| (case.to_string(), self.json(*case)))
     }
 
     fn curves(
@@ -123,37 +127,35 @@ pub fn run() -> Result<Report> {
     cases.extend(sizes().flat_map(|size| BY_SIZE.map(|subject| sized(subject, size))));
     cases.extend(BATCHES.into_iter().flat_map(|batch| BY_BATCH.map(|it| batched(it, batch))));
     // Most targets compare modes. Without the sweeps between them, their turns meet the same noise.
-    let mut figures = Figures::measure(&meter, &MODES.map(|(subject, _)| subject.into()))?;
-    cases.retain(|case| !figures.0.contains_key(case));
-    figures.0.extend(Figures::measure(&meter, &Vec::from_iter(cases))?.0);
+    let modes = Figures::measure(&meter, &MODES.map(|(subject, _)| subject.into()))?;
+    let sweeps = Figures::measure(&meter, &Vec::from_iter(cases))?;
 
     let mut report = Report::new("loops");
-    let huge_pages = figures.0.values().all(|(sample, _)| sample.huge_pages);
+    let huge_pages = modes.0.values().chain(sweeps.0.values()).all(|(sample, _)| sample.huge_pages);
     let pages = if huge_pages { "2 MiB pages" } else { "one arena, not all of it in 2 MiB pages" };
     report.paragraph(format_args!("On {}. DPDK {}. Both on {pages}.", machine(), shim.version));
     report.record("machine", json!({"cpu": machine(), "dpdk": shim.version, "pages": pages}));
-    report.targets(&[speed_targets(&figures), growth_targets(&meter)?].concat());
-    by_mode(&figures, &mut report)?;
-    by_size(&figures, &mut report)?;
-    by_batch(&figures, &mut report)?;
-    let all = figures.0.keys().map(|case| (case.to_string(), figures.json(*case)));
-    report.record("cases", Value::Object(all.collect()));
+    report.targets(&[speed_targets(&modes, &sweeps), growth_targets(&meter)?].concat());
+    by_mode(&modes, &mut report)?;
+    by_size(&sweeps, &mut report)?;
+    by_batch(&sweeps, &mut report)?;
+    report.record("cases", Value::Object(modes.records().chain(sweeps.records()).collect()));
     Ok(report)
 }
 
-fn speed_targets(figures: &Figures) -> Vec<Target> {
-    let ratio = |of: Subject, to: Subject| figures.ns(of) / figures.ns(to);
-    let lead = |batch| figures.ns(batched(Dpdk, batch)) / figures.ns(batched(Wire, batch));
+fn speed_targets(modes: &Figures, sweeps: &Figures) -> Vec<Target> {
+    let ratio = |of: Subject, to: Subject| modes.ns(of) / modes.ns(to);
+    let lead = |batch| sweeps.ns(batched(Dpdk, batch)) / sweeps.ns(batched(Wire, batch));
     let least_lead = BATCHES.map(lead).into_iter().fold(f64::MAX, f64::min);
-    let full = |subject| figures.ns(sized(subject, Size::Bytes(FULL_SIZE)));
+    let full = |subject| sweeps.ns(sized(subject, Size::Bytes(FULL_SIZE)));
     let targets = [
         ("Wire: speed over DPDK's", AtLeast(10.0), ratio(Dpdk, Wire)),
         ("Wire: the same, at its worst batch size", AtLeast(1.0), least_lead),
-        ("Wire: instructions a frame", AtMost(MOST_INSTRUCTIONS), figures.instructions(Wire)),
+        ("Wire: instructions a frame", AtMost(MOST_INSTRUCTIONS), modes.instructions(Wire)),
         (
             "Wire: the same without AVX2",
             AtMost(MOST_INSTRUCTIONS_WITHOUT_AVX2),
-            figures.instructions(WireBaseline),
+            modes.instructions(WireBaseline),
         ),
         ("Wire: speed of two threads over one", AtLeast(1.8), ratio(Wire, WireThreads)),
         ("Shadow: speed over DPDK's", AtLeast(2.0), ratio(Dpdk, Shadow)),
@@ -233,8 +235,7 @@ fn by_size(figures: &Figures, report: &mut Report) -> Result<()> {
 }
 
 fn by_batch(figures: &Figures, report: &mut Report) -> Result<()> {
-    let others = BATCHES.into_iter().filter(|batch| batched(Wire, *batch) != Wire.into());
-    let rows = others.map(|batch| (batch.to_string(), batched(Wire, batch)));
+    let rows = BATCHES.into_iter().map(|batch| (batch.to_string(), batched(Wire, batch)));
     report.paragraph(grid("Batch", &BY_BATCH, rows, figures));
     let title = "Time a frame by batch size, 60 bytes";
     let (curves, marks) = (figures.curves(&BY_BATCH, &BATCHES, batched), &BATCHES.map(f64::from));
