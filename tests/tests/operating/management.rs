@@ -60,6 +60,23 @@ fn the_largest_box_is_scraped_and_keeps_its_limits_while_it_forwards() {
     assert!(!own.contains(|c: char| c.is_control() && c != '\n'), "{own:?}");
 }
 
+#[test]
+fn a_box_whose_wire_has_lost_its_card_says_so_over_the_network() {
+    let Some(office) = Office::open() else { return };
+    let (mut syslog, _settings) = start_rsyslog(&office);
+    let config = format!(
+        "wire = [{{ ports = ['01:00.0', '07:00.0'] }}]\n\
+         management = {{ port = '02:00.0', address = '{BOX}/24', syslog = '{OFFICE}' }}"
+    );
+    let card = modelled_card(Variant::I82599, 1);
+    let lab = boot(machine().card(card).nic(Nic::Virtio).config(config));
+    office.plugged_into(lab.port(MANAGEMENT_CABLE), || {
+        syslog.wait_for("not forwarding: the wire port 07:00.0");
+        let (code, reason) = office.get("/healthz");
+        assert!(code == 503 && reason.contains("07:00.0 is not a port"), "{code} {reason}");
+    });
+}
+
 fn connect() -> TcpStream {
     let stream = TcpStream::connect((BOX, 80)).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
