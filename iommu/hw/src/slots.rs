@@ -27,6 +27,12 @@ impl<D: Direction> Slots<D> {
         Self { first: pool.pages.range(offset, span), stride, mask: count - 1, simd, _pool: pool }
     }
 
+    /// The vector instructions that it uses.
+    #[inline(always)]
+    pub fn simd(&self) -> Simd {
+        self.simd
+    }
+
     #[inline(always)]
     fn start(&self, slot: u32) -> *mut u8 {
         self.first.as_ptr().wrapping_add((slot & self.mask) as usize * self.stride)
@@ -63,6 +69,7 @@ impl Slots<DeviceWrites> {
             let mut read = |head: &mut [u8; HEAD]| unsafe {
                 copy::bytes(self.simd, row.take(), head.as_mut_ptr(), HEAD)
             };
+            // The compiler unrolls a fixed count, which saves half of the loop's instructions.
             let (eights, others) = run.as_chunks_mut::<8>();
             eights.iter_mut().for_each(|eight| eight.iter_mut().for_each(&mut read));
             others.iter_mut().for_each(read);

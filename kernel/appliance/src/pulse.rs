@@ -18,7 +18,6 @@ pub(crate) struct Pulse {
     checked_at: Option<Duration>,
     silent_for: Duration,
     unreported_progress: bool,
-    has_stopped: bool,
 }
 
 impl Pulse {
@@ -29,7 +28,6 @@ impl Pulse {
             checked_at: None,
             silent_for: Duration::ZERO,
             unreported_progress: false,
-            has_stopped: false,
         }
     }
 
@@ -38,13 +36,13 @@ impl Pulse {
     }
 
     pub(crate) fn check(&mut self, now: Duration) {
+        let had_stopped = self.has_stopped();
         self.silent_for += LONGEST_GAP.min(now - self.checked_at.replace(now).unwrap_or(now));
         if self.heartbeats.iter().all(|(heartbeat, seen)| heartbeat.count() != *seen) {
             self.heartbeats.iter_mut().for_each(|(heartbeat, seen)| *seen = heartbeat.count());
             (self.silent_for, self.unreported_progress) = (Duration::ZERO, true);
         }
-        let has_stopped = self.silent_for >= SILENCE;
-        match (core::mem::replace(&mut self.has_stopped, has_stopped), has_stopped) {
+        match (had_stopped, self.has_stopped()) {
             (false, true) => log::error!("{STOPPED}"),
             (true, false) => log::info!("every forwarding core runs again"),
             _ => {}
@@ -52,7 +50,7 @@ impl Pulse {
     }
 
     pub(crate) fn has_stopped(&self) -> bool {
-        self.has_stopped
+        self.silent_for >= SILENCE
     }
 
     /// Whether every core has moved since this was last true.

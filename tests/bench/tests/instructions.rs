@@ -1,13 +1,13 @@
 //! Instructions and memory of the shipped loops, built as the kernel is. Callgrind's counts are the
 //! same on any machine, however busy; no test here looks at a time.
 
-use std::io::Write;
 use std::sync::LazyLock;
 
 use ringfence_bench::loops::{COUNTED_ROUNDS, MOST_INSTRUCTIONS, MOST_INSTRUCTIONS_WITHOUT_AVX2};
 use ringfence_bench::meter::{Count, Meter};
 use ringfence_bench_loops::Subject::{self, *};
 use ringfence_bench_loops::{Case, Size};
+use ringfence_tests::skip;
 
 static METER: LazyLock<Meter> = LazyLock::new(|| Meter::build(None).unwrap());
 
@@ -22,12 +22,11 @@ fn the_wire_stays_within_its_instructions() {
     if is_x86_feature_detected!("avx2") {
         assert!(vector <= MOST_INSTRUCTIONS, "{vector} with AVX2");
     } else {
-        writeln!(std::io::stderr(), "SKIPPED the wire's count with AVX2: this CPU has none")
-            .unwrap();
+        skip("its count with AVX2, which this CPU lacks");
     }
 }
 
-/// Small changes to the source have made the compiler spill the look-up's vectors.
+/// A small change to the source can make the compiler spill the look-up's vectors.
 #[test]
 fn the_bridge_stays_within_its_instructions() {
     const MOST: f64 = 100.0;
@@ -35,7 +34,7 @@ fn the_bridge_stays_within_its_instructions() {
         let [bridge] = count([Bridge], COUNTED_ROUNDS);
         assert!(bridge.per_frame() <= MOST, "{bridge:?}");
     } else {
-        writeln!(std::io::stderr(), "SKIPPED the bridge's count: this CPU has no AVX2").unwrap();
+        skip("this CPU has no AVX2");
     }
 }
 

@@ -3,7 +3,7 @@
 //! One look-up after another would wait out each cache miss. With AVX2, all addresses are hashed
 //! first, eight frames at a step; then each eight's lines are fetched while the last's are searched.
 
-use super::{HEAD_LEN, LEVELS, LINE_SHIFT, Line, StationKey, StationTable, VlanTypes};
+use super::{LEVELS, LINE_SHIFT, Line, StationKey, StationTable, VlanTypes};
 use crate::Simd;
 use crate::simd::all;
 use core::arch::x86_64::*;
@@ -49,7 +49,7 @@ impl StationTable {
         types: VlanTypes,
         notes: &mut Notes,
     ) {
-        const { assert!(N >= HEAD_LEN) };
+        const { assert!(N >= Self::HEAD_LEN) };
         if simd.has_avx2() {
             // SAFETY: `simd` proves AVX2.
             unsafe { self.look_up_in_groups(heads, count, types, notes) }
@@ -142,8 +142,9 @@ impl StationTable {
             keys.iter().for_each(|keys| self.fetch(level, &keys[side % 2]));
             for (keys, notes) in keys.iter().zip(&mut *notes) {
                 let (earlier, found) = (widen(*notes), self.search(level, &keys[side % 2]));
-                let all = _mm256_blendv_epi8(earlier, found, is_zero(earlier));
-                let halves = (_mm256_castsi256_si128(all), _mm256_extracti128_si256::<1>(all));
+                let merged = _mm256_blendv_epi8(earlier, found, is_zero(earlier));
+                let halves =
+                    (_mm256_castsi256_si128(merged), _mm256_extracti128_si256::<1>(merged));
                 // SAFETY: as above.
                 *notes = unsafe {
                     transmute::<__m128i, [u16; GROUP]>(_mm_packus_epi32(halves.0, halves.1))

@@ -28,9 +28,6 @@ const LINE_SHIFT: u32 = u32::BITS - LINE_BITS;
 /// 2^64 divided by the golden ratio: odd, with its bits well spread.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// Both addresses and one VLAN tag.
-const HEAD_LEN: usize = 16;
-
 /// The EtherTypes that announce a VLAN tag. Frames without one are on VLAN 0.
 pub type VlanTypes = [u16; 3];
 
@@ -67,6 +64,8 @@ pub struct StationTable {
 impl StationTable {
     /// Places are numbered below this. While half are free, a station all but certainly finds one.
     pub const PLACES: usize = LEVELS * LINES * WAYS;
+    /// The bytes of a frame that name its stations: both addresses and one VLAN tag.
+    pub const HEAD_LEN: usize = 16;
     /// [`Self::revise`] divides the table into this many rows.
     pub const ROWS: usize = LINES;
 
@@ -95,7 +94,7 @@ impl StationTable {
 
     /// The keys of the destination and the source of the frame that starts with `head`.
     #[inline(always)]
-    pub fn keys(&self, head: &[u8; HEAD_LEN], types: VlanTypes) -> [StationKey; 2] {
+    pub fn keys(&self, head: &[u8; Self::HEAD_LEN], types: VlanTypes) -> [StationKey; 2] {
         let word = |at: usize| u16::from_be_bytes([head[at], head[at + 1]]);
         let vlan = if types.contains(&word(12)) { word(14) } else { 0 };
         let key = |at: usize| self.key(core::array::from_fn(|index| head[at + index]), vlan);

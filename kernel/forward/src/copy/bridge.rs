@@ -16,7 +16,6 @@ pub(super) struct Bridge {
     sinks: Range<usize>,
     /// For each member, the frames of the current batch whose destination is there.
     bound_for: Box<[Picks]>,
-    second: u32,
     tended_at: Duration,
     stations: Bulletin<usize>,
 }
@@ -27,26 +26,20 @@ impl Bridge {
         let stations = Bulletin::new(0);
         let reader = stations.reader();
         let bound_for = vec![Picks::NONE; sinks.len()].into();
-        (
-            Self {
-                table,
-                batch: Batch::EMPTY,
-                sinks,
-                bound_for,
-                second: 0,
-                tended_at: Duration::ZERO,
-                stations,
-            },
-            reader,
-        )
+        let (batch, tended_at) = (Batch::EMPTY, Duration::ZERO);
+        (Self { table, batch, sinks, bound_for, tended_at, stations }, reader)
+    }
+
+    #[inline(always)]
+    fn second(&self) -> u32 {
+        self.tended_at.as_secs() as u32
     }
 
     pub(super) fn tend(&mut self, now: Duration) {
-        self.second = now.as_secs() as u32;
         // A step for each millisecond, so that stations age by the clock however often this runs.
         let due = now.saturating_sub(core::mem::replace(&mut self.tended_at, now)).as_millis();
         for _ in 0..due.clamp(1, STEPS as u128) {
-            if let Some(live) = self.table.census_step(self.second) {
+            if let Some(live) = self.table.census_step(self.second()) {
                 self.stations.publish(|stations| *stations = live);
             }
         }
@@ -61,8 +54,9 @@ impl Bridge {
         allowed: Picks,
         sinks: &mut [Sink],
     ) -> Unsent {
+        let (simd, second) = (arrivals.source.slots.simd(), self.second());
         let Self { table, batch, bound_for, .. } = self;
-        table.sort(arrivals.source.simd, (ingress, self.second), arrivals.heads, allowed.0, batch);
+        table.sort(simd, (ingress, second), arrivals.heads, allowed.0, batch);
         let members = sinks.get_mut(self.sinks.clone()).unwrap_or_default();
         let takes = |member: usize, sink: &Sink| member != ingress && sink.is_open();
 

@@ -193,7 +193,7 @@ impl Step<'_> {
         let judged =
             self.judge(|arrivals, allowed, sinks| bridge.switch(member, arrivals, allowed, sinks));
         let unsent = judged.unwrap_or_else(|| {
-            self.source.simd.run(
+            self.source.slots.simd().run(
                 &mut self,
                 #[inline(always)]
                 |step| {

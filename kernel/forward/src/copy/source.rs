@@ -13,7 +13,6 @@ pub struct Source {
     pub(crate) inlet: Inlet,
     pub(super) slots: Slots<DeviceWrites>,
     pub(super) geometry: Geometry,
-    pub(super) simd: Simd,
     granted: Iova,
 }
 
@@ -27,7 +26,7 @@ impl Source {
         simd: Simd,
     ) -> Self {
         let slots = Slots::new(pool, geometry.lead, geometry.stride, geometry.count, simd);
-        Self { inlet, slots, geometry, simd, granted }
+        Self { inlet, slots, geometry, granted }
     }
 
     /// Fills `lengths` with those of the oldest frames, which stay queued: ordinary ones, or a

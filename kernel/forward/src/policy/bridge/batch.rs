@@ -44,6 +44,7 @@ impl MacTable {
         if unsettled != 0 {
             self.learn_from(heads, frames, unsettled, heard, notes);
         }
+        // Only the port says where a frame goes. Eight at a step is how the look-up wrote them.
         for eight in notes.destinations.as_chunks_mut::<8>().0.iter_mut().take(count.div_ceil(8)) {
             eight.iter_mut().for_each(|note| *note &= Sighting::PORT_BITS);
         }

@@ -24,8 +24,7 @@ use super::ethernet::{ADDRESS_LEN, VLAN_TYPES};
 
 /// How many stations a table holds.
 pub const CAPACITY: usize = StationTable::PLACES / 2;
-/// Both addresses and one VLAN tag.
-pub(crate) const HEAD_LEN: usize = 16;
+pub(crate) const HEAD_LEN: usize = StationTable::HEAD_LEN;
 
 /// A sweep through the table takes this many steps.
 pub(crate) const STEPS: usize = 256;
