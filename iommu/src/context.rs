@@ -4,7 +4,7 @@ use crate::Error;
 use crate::few::Few;
 use crate::paging::PageTables;
 use crate::table::{Table, TableMemory};
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 // iommu.h, context_set_*. The translation type stays 00, under which a device cannot claim that an
 // address is already translated.

@@ -4,7 +4,7 @@ use crate::plan::PlannedUnit;
 use crate::topology::Devices;
 use crate::{Dmar, Topology};
 use alloc::vec::Vec;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 /// Which unit translates for which function. Units go by their place in the plan.
 pub(crate) struct Coverage {

@@ -1,7 +1,8 @@
 //! Refusals and failures, each with its cause and what to do about it.
 
 use alloc::string::{String, ToString};
-use ringfence_hw::{MapError, OutOfMemory, PciAddress};
+use ringfence_base::{MapError, OutOfMemory};
+use ringfence_types::PciAddress;
 
 /// Why VT-d cannot be used, a port cannot be confined, or a change did not take effect.
 ///

@@ -1,7 +1,7 @@
 //! Requests that a unit blocked, in plain words.
 
 use core::fmt;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 /// What the device tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

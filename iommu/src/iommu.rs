@@ -16,7 +16,8 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
-use ringfence_hw::{Clock, Machine, PciAddress};
+use ringfence_base::{Clock, Machine};
+use ringfence_types::PciAddress;
 use spin::Mutex;
 
 const IOVA_WIDTHS: [u8; 3] = [32, 39, 48];

@@ -8,7 +8,7 @@ use crate::ranges::{Block, RangeSet};
 use crate::{Error, FOUR_GIB, PAGE};
 use alloc::sync::Arc;
 use core::ops::Range;
-use ringfence_hw::PageSize;
+use ringfence_types::PageSize;
 use spin::Mutex;
 
 const MEBIBYTE: u64 = 1 << 20;

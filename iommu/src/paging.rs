@@ -7,7 +7,8 @@ use crate::few::Few;
 use crate::table::{Table, TableMemory, WORDS};
 use crate::{Error, PAGE};
 use core::ops::Range;
-use ringfence_hw::{Access, PageSize};
+use ringfence_base::Access;
+use ringfence_types::PageSize;
 
 // iommu.h, DMA_PTE_*.
 const READ: u64 = 1 << 0;

@@ -6,7 +6,7 @@ use crate::ranges::{RangeSet, Span, list};
 use crate::{Dmar, Error, Options, Topology};
 use alloc::string::ToString;
 use alloc::vec::Vec;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 /// What to do with a port for which firmware reserves memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

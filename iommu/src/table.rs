@@ -3,7 +3,7 @@
 use crate::{Error, PAGE};
 use alloc::sync::Arc;
 use core::ops::Range;
-use ringfence_hw::{Machine, Pages};
+use ringfence_base::{Machine, Pages};
 
 /// The 64-bit words in a table.
 pub(crate) const WORDS: usize = PAGE as usize / size_of::<u64>();

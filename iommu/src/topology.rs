@@ -4,7 +4,7 @@ use crate::Scope;
 use alloc::vec::Vec;
 use core::fmt;
 use core::ops::RangeInclusive;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 const ENDPOINT: u8 = 1;
 const BRIDGE: u8 = 2;

@@ -4,7 +4,8 @@ use crate::plan::PlannedUnit;
 use crate::unit::{Registers, TRANSLATION};
 use crate::{Dmar, Error};
 use alloc::sync::Arc;
-use ringfence_hw::{Access, DmaPermit, Iova, Machine, MapError, Mapper, Pages, PciAddress};
+use ringfence_base::{Access, DmaPermit, Iova, Machine, MapError, Mapper, Pages};
+use ringfence_types::PciAddress;
 
 /// The address space of devices that nothing confines. Only for an operator who asked for it.
 #[derive(Clone, Debug)]

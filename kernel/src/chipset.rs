@@ -1,7 +1,7 @@
 //! Registers that firmware names by I/O port or by physical address.
 
 use core::fmt;
-use ringfence_hw::Mmio;
+use ringfence_base::Mmio;
 
 /// One of the CPU's two address spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! A chipset for tests, with both address spaces folded into one.
 
 use crate::{Chipset, Space};
-use ringfence_hw::{Mmio, Registers};
+use ringfence_base::{Mmio, Registers};
 use std::sync::{Arc, Mutex};
 
 /// Answers a read, given its address and all writes so far.

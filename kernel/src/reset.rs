@@ -5,7 +5,7 @@ use crate::chipset::Row;
 use crate::{Chipset, Location};
 use alloc::vec::Vec;
 use core::time::Duration;
-use ringfence_hw::Clock;
+use ringfence_base::Clock;
 
 const RESET_CONTROL: Location = Location::port(0xcf9, 1);
 const SELECT_SYSTEM_RESET: u8 = 0x02;
@@ -42,7 +42,7 @@ impl Reset {
 mod tests {
     use super::*;
     use crate::fake::FakeChipset;
-    use ringfence_hw::VirtualTime;
+    use ringfence_base::VirtualTime;
 
     #[test]
     fn acpi_comes_first_and_the_older_ways_follow() {

@@ -2,8 +2,8 @@
 
 use crate::{Chipset, Location};
 use core::fmt;
+use ringfence_base::Mmio;
 use ringfence_boot::Framebuffer;
-use ringfence_hw::Mmio;
 use spleen_font::FONT_8X16;
 
 const GLYPH_WIDTH: usize = 8;

@@ -25,7 +25,8 @@ use alloc::sync::Arc;
 use identity::Chip;
 use igb::Igb;
 use ixgbe::Ixgbe;
-use ringfence_hw::{Clock, DmaPermit, MacAddress, Machine, Simd};
+use ringfence_base::{Clock, DmaPermit, Machine, Simd};
+use ringfence_types::MacAddress;
 use virtio::Virtio;
 
 /// The operator's choices for a port.

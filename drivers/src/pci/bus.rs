@@ -6,7 +6,8 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::{Range, RangeInclusive};
 use core::time::Duration;
-use ringfence_hw::{Machine, Mmio, PciAddress};
+use ringfence_base::{Machine, Mmio};
+use ringfence_types::PciAddress;
 
 const DEVICES: u8 = 32;
 const FUNCTIONS: u8 = 8;

@@ -2,7 +2,7 @@
 
 use super::header::{CAPABILITIES, SPACE, STATUS, STATUS_CAPABILITIES};
 use alloc::vec::Vec;
-use ringfence_hw::Mmio;
+use ringfence_base::Mmio;
 
 const FIRST_STANDARD: usize = 0x40;
 const FIRST_EXTENDED: usize = 0x100;

@@ -6,7 +6,8 @@ use super::header::{self, aer, vendor};
 use super::{Bus, Function, Weakness};
 use alloc::vec::Vec;
 use core::fmt;
-use ringfence_hw::{Mmio, PciAddress};
+use ringfence_base::Mmio;
+use ringfence_types::PciAddress;
 
 pub(crate) const INTEL: u16 = 0x8086;
 

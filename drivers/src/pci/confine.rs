@@ -5,7 +5,7 @@ use super::chipset::INTEL;
 use super::header::{acs, ats, express};
 use alloc::vec::Vec;
 use core::fmt;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 const ACS_NAMES: [(u16, &str); 5] = [
     (acs::SOURCE_VALIDATION, "source validation"),

@@ -9,7 +9,8 @@ use core::fmt;
 use core::iter::successors;
 use core::ops::{Range, RangeInclusive};
 use core::time::Duration;
-use ringfence_hw::{Clock, DmaPermit, Machine, Mmio, PciAddress, yield_now};
+use ringfence_base::{Clock, DmaPermit, Machine, Mmio, yield_now};
+use ringfence_types::PciAddress;
 
 /// A function must be left alone this long after it enters or leaves D3hot
 /// (Linux drivers/pci/pci.h, PCI_PM_D3HOT_WAIT).

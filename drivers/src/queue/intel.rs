@@ -6,9 +6,9 @@
 use super::ledger::Ledger;
 use super::transmit::Driver;
 use super::{Frame, LONGEST_FRAME, QueueFault, Ring, RxQueue, SHORTEST_FRAME, Segment, TxQueue};
-use ringfence_hw::{
-    DescriptorRing, FRAME_LENGTH_SHIFT, FrameRule, Posting, Register, Run, Simd, Total, Wheel,
-};
+use ringfence_base::{BufferRun, CircularArray, Register, Simd};
+use ringfence_descriptors::{DescriptorRing, FRAME_LENGTH_SHIFT, FrameRule, Posting};
+use ringfence_types::BatchCount;
 
 const RX_DONE: u32 = 1 << 0;
 const RX_END_OF_FRAME: u32 = 1 << 1;
@@ -84,7 +84,7 @@ impl IntelRx {
     }
 
     #[inline(always)]
-    pub(super) fn post(&mut self, mut buffers: Run) {
+    pub(super) fn post(&mut self, mut buffers: BufferRun) {
         while buffers.count > 0 {
             let posted = self.ring.post(self.next, buffers);
             self.next = self.next.wrapping_add(posted);
@@ -98,9 +98,9 @@ impl IntelRx {
     }
 
     #[inline(always)]
-    pub(super) fn scan(&self, lengths: &mut [u32]) -> Total {
+    pub(super) fn scan(&self, lengths: &mut [u32]) -> BatchCount {
         if self.ring.load_upper(self.oldest) as u32 & RX_DONE == 0 {
-            return Total::default();
+            return BatchCount::default();
         }
         let most = lengths.len().min(self.posted() as usize);
         self.ring.scan(self.oldest, &self.ordinary, &mut lengths[..most])
@@ -177,7 +177,7 @@ pub struct IntelTx {
     head: Register,
     tail: Register,
     /// The cursor after each descriptor whose write-back is awaited, oldest first.
-    reports: Wheel<u32>,
+    reports: CircularArray<u32>,
     oldest_report: u32,
     next_report: u32,
     /// The cursor after the last segment that a report covers.
@@ -192,7 +192,7 @@ impl IntelTx {
             ring: DescriptorRing::new(ring.memory.clone(), ring.entries, simd),
             head,
             tail,
-            reports: Wheel::new(0, ring.entries),
+            reports: CircularArray::new(0, ring.entries),
             oldest_report: 0,
             next_report: 0,
             covered: 0,
@@ -232,7 +232,7 @@ impl IntelTx {
         &mut self,
         ledger: &mut Ledger,
         mut lengths: &[u32],
-        buffers: impl Fn(u32) -> Run,
+        buffers: impl Fn(u32) -> BufferRun,
     ) {
         let first = ledger.next;
         while !lengths.is_empty() {
@@ -245,7 +245,7 @@ impl IntelTx {
     }
 
     #[inline(always)]
-    fn posting(&self, ledger: &Ledger, buffers: Run) -> Posting<'_> {
+    fn posting(&self, ledger: &Ledger, buffers: BufferRun) -> Posting<'_> {
         Posting { ring: &self.ring, cursor: ledger.next, buffers, command: TX_LAST_SEGMENT }
     }
 
@@ -326,10 +326,10 @@ impl IntelTx {
 ///
 /// `None` if the queues are not both Intel's, or if the oldest frame needs [`RxQueue::peek`].
 #[inline(always)]
-pub fn relay(rx: &mut RxQueue, tx: &mut TxQueue, buffers: Run) -> Option<Total> {
+pub fn relay(rx: &mut RxQueue, tx: &mut TxQueue, buffers: BufferRun) -> Option<BatchCount> {
     let (RxQueue::Intel(rx), Driver::Intel(queue)) = (rx, &mut tx.driver) else { return None };
     if rx.ring.load_upper(rx.oldest) as u32 & RX_DONE == 0 {
-        return Some(Total::default());
+        return Some(BatchCount::default());
     }
     let ledger = &mut tx.ledger;
     let posting = queue.posting(ledger, buffers);

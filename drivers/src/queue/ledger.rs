@@ -1,13 +1,14 @@
 //! The private record of what a transmit queue holds, so that nothing is read back from its ring.
 
 use super::{Segment, Traffic};
-use ringfence_hw::{Total, Wheel};
+use ringfence_base::CircularArray;
+use ringfence_types::BatchCount;
 
 /// Marks the length of a segment that does not end its frame.
 const CONTINUES: u32 = 1 << 31;
 
 pub(super) struct Ledger {
-    lengths: Wheel<u32>,
+    lengths: CircularArray<u32>,
     /// The oldest segment that the device still has.
     pub(super) oldest: u32,
     /// Where the next segment goes.
@@ -17,7 +18,12 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub(super) fn new(entries: u32) -> Self {
-        Self { lengths: Wheel::new(0, entries), oldest: 0, next: 0, posted: Traffic::default() }
+        Self {
+            lengths: CircularArray::new(0, entries),
+            oldest: 0,
+            next: 0,
+            posted: Traffic::default(),
+        }
     }
 
     #[inline]
@@ -44,7 +50,7 @@ impl Ledger {
     }
 
     #[inline]
-    pub(super) fn record_noted(&mut self, total: Total) {
+    pub(super) fn record_noted(&mut self, total: BatchCount) {
         self.next = self.next.wrapping_add(total.frames);
         self.posted.frames += u64::from(total.frames);
         self.posted.bytes += u64::from(total.bytes);

@@ -11,19 +11,13 @@ mod virtio;
 
 pub use intel::{IntelRx, IntelTx, relay};
 pub use receive::RxQueue;
+pub use ringfence_types::{LARGEST_BATCH, LONGEST_FRAME, SHORTEST_FRAME};
 pub use transmit::TxQueue;
 pub use virtio::VirtioRx;
 pub(crate) use virtio::{HEADER_BYTES as VIRTIO_HEADER_BYTES, SplitRing, VirtioTx};
 
-use ringfence_hw::{Descriptors, Iova, PageSize, Pool};
-
-/// The longest frame that is forwarded, without its CRC.
-pub const LONGEST_FRAME: usize = 9018;
-/// The shortest that Intel's advanced transmit descriptors take (Linux `ixgbe_xmit_frame`).
-pub const SHORTEST_FRAME: usize = 17;
-
-/// The most frames that are handled in one step.
-pub const LARGEST_BATCH: usize = 64;
+use ringfence_base::{Descriptors, Iova, Pool};
+use ringfence_types::PageSize;
 
 /// Memory for one queue's descriptors, already granted to its device.
 #[derive(Clone)]
@@ -81,14 +75,8 @@ impl Segment {
     pub const EMPTY: Self = Self { address: Iova::UNMAPPED, len: 0, frame_len: 0, last: true };
 }
 
-/// Frames and their bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
-    /// Frames.
-    pub frames: u64,
-    /// Bytes, without CRCs.
-    pub bytes: u64,
-}
+/// A running count of frames and their bytes.
+pub type Traffic = ringfence_types::FrameCount<u64>;
 
 /// A device wrote something that no working one would.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

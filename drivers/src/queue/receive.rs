@@ -1,7 +1,8 @@
 //! A receive queue of any driver. Each method dispatches once, for a whole batch.
 
 use super::{Frame, IntelRx, LARGEST_BATCH, LONGEST_FRAME, QueueFault, SHORTEST_FRAME, VirtioRx};
-use ringfence_hw::{Run, Simd, Total};
+use ringfence_base::{BufferRun, Simd};
+use ringfence_types::BatchCount;
 
 /// A queue of buffers for a device to fill.
 pub enum RxQueue {
@@ -43,7 +44,7 @@ impl RxQueue {
     /// Posts buffers, no more than there is room for. The device learns of them on
     /// [`RxQueue::publish`].
     #[inline(always)]
-    pub fn post(&mut self, buffers: Run) {
+    pub fn post(&mut self, buffers: BufferRun) {
         dispatch!(self, queue => queue.post(buffers))
     }
 
@@ -63,7 +64,7 @@ impl RxQueue {
     /// Like [`RxQueue::peek`] but much cheaper, for ordinary frames alone: undamaged, in one buffer,
     /// and of a length that can be sent. It may stop early, and stops at any other frame.
     #[inline(always)]
-    pub fn scan(&mut self, lengths: &mut [u32]) -> Total {
+    pub fn scan(&mut self, lengths: &mut [u32]) -> BatchCount {
         match self {
             Self::Intel(queue) => queue.scan(lengths),
             Self::Virtio(_) => self.scan_by_peeking(lengths),
@@ -71,7 +72,7 @@ impl RxQueue {
     }
 
     #[inline(never)]
-    fn scan_by_peeking(&mut self, lengths: &mut [u32]) -> Total {
+    fn scan_by_peeking(&mut self, lengths: &mut [u32]) -> BatchCount {
         let mut frames = [Frame::default(); LARGEST_BATCH];
         let count = self.peek(&mut frames[..lengths.len().min(LARGEST_BATCH)]).unwrap_or(0);
         let is_ordinary = |frame: &&Frame| {
@@ -79,10 +80,10 @@ impl RxQueue {
                 && frame.buffers == 1
                 && (SHORTEST_FRAME..=LONGEST_FRAME).contains(&frame.len.into())
         };
-        let mut total = Total::default();
+        let mut total = BatchCount::default();
         for (frame, len) in frames.iter().take(count).take_while(is_ordinary).zip(lengths) {
             *len = frame.len.into();
-            total = Total { frames: total.frames + 1, bytes: total.bytes + *len };
+            total = BatchCount { frames: total.frames + 1, bytes: total.bytes + *len };
         }
         total
     }

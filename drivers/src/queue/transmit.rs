@@ -2,7 +2,7 @@
 
 use super::ledger::Ledger;
 use super::{IntelTx, LARGEST_BATCH, QueueFault, Segment, Traffic, VirtioTx};
-use ringfence_hw::Run;
+use ringfence_base::BufferRun;
 
 pub(super) enum Driver {
     Intel(IntelTx),
@@ -71,7 +71,7 @@ impl TxQueue {
     /// Like [`TxQueue::send`] but much cheaper, for frames of one buffer each. `buffers` gives, for
     /// a count of frames already taken, the run of buffers that follows.
     #[inline(always)]
-    pub fn send_each(&mut self, lengths: &[u32], buffers: impl Fn(u32) -> Run) {
+    pub fn send_each(&mut self, lengths: &[u32], buffers: impl Fn(u32) -> BufferRun) {
         match &mut self.driver {
             Driver::Intel(queue) => queue.send_each(&mut self.ledger, lengths, buffers),
             Driver::Virtio(_) => self.send_each_as_segments(lengths, &buffers),
@@ -79,7 +79,7 @@ impl TxQueue {
     }
 
     #[inline(never)]
-    fn send_each_as_segments(&mut self, lengths: &[u32], buffers: &dyn Fn(u32) -> Run) {
+    fn send_each_as_segments(&mut self, lengths: &[u32], buffers: &dyn Fn(u32) -> BufferRun) {
         let mut segments = [Segment::EMPTY; LARGEST_BATCH];
         let mut taken = 0..;
         for lengths in lengths.chunks(LARGEST_BATCH) {

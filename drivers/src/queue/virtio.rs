@@ -6,7 +6,7 @@
 use super::ledger::Ledger;
 use super::{Frame, QueueFault, Ring, Segment};
 use core::sync::atomic::{Ordering, fence};
-use ringfence_hw::{Iova, Mmio, Pages, Run, Wheel};
+use ringfence_base::{BufferRun, CircularArray, Iova, Mmio, Pages};
 
 /// The `virtio_net_hdr_v1` before every frame. With no offloads it is all zero, or of no interest.
 pub const HEADER_BYTES: usize = 12;
@@ -142,7 +142,7 @@ impl VirtioRx {
     }
 
     #[inline(never)]
-    pub(super) fn post(&mut self, buffers: Run) {
+    pub(super) fn post(&mut self, buffers: BufferRun) {
         let len = HEADER_BYTES + self.buffer_size as usize;
         for index in 0..buffers.count as usize {
             let frame = buffers.first.offset(index * buffers.stride).get();
@@ -191,7 +191,7 @@ impl VirtioRx {
 pub struct VirtioTx {
     ring: SplitRing,
     /// The segments of each frame that the device has.
-    segments: Wheel<u32>,
+    segments: CircularArray<u32>,
     oldest_frame: u32,
     next_frame: u32,
     oldest_descriptor: u32,
@@ -201,7 +201,7 @@ pub struct VirtioTx {
 impl VirtioTx {
     pub(crate) fn new(ring: SplitRing) -> Self {
         Self {
-            segments: Wheel::new(0, ring.entries()),
+            segments: CircularArray::new(0, ring.entries()),
             ring,
             oldest_frame: 0,
             next_frame: 0,

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use ringfence_base::{
+    Clock, DmaPermit, HostMemory, Machine, Mmio, OutOfMemory, Pages, Registers, Simd, VirtualTime,
+};
 use ringfence_drivers::nic::{Nic, NicError, Settings};
 use ringfence_drivers::pci::{Bus, EcamRegion, Function};
-use ringfence_hw::{
-    Clock, DmaPermit, HostMemory, Machine, Mmio, OutOfMemory, Pages, PciAddress, Registers, Simd,
-    VirtualTime,
-};
+use ringfence_types::PciAddress;
 
 pub const COMMAND: usize = 0x04;
 pub const MEMORY: u32 = 1 << 1;

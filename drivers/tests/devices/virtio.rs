@@ -1,8 +1,8 @@
 //! A virtio device that lies.
 
+use ringfence_base::{Access, BufferRun, Iova, MapError, Mapper, Pages, Pool};
 use ringfence_drivers::nic::{Nic, NicError};
 use ringfence_drivers::queue::{Frame, QueueFault, Ring, RxQueue, Segment, TxQueue};
-use ringfence_hw::{Access, Iova, MapError, Mapper, Pages, Pool, Run};
 
 use crate::fake::*;
 
@@ -65,7 +65,7 @@ impl Started {
     fn receiving() -> (Self, RxQueue) {
         let (device, mut queue) =
             Self::new(|nic, ring| nic.rx_queue(0, ring, nic.buffer_layout(2048)));
-        queue.post(Run { first: device.buffer, stride: 1 << 14, count: 3 });
+        queue.post(BufferRun { first: device.buffer, stride: 1 << 14, count: 3 });
         queue.publish();
         (device, queue)
     }

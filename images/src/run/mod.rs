@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 use display::Display;
 use interrupt::Interrupt;

@@ -5,8 +5,8 @@
 use std::hint::black_box;
 use std::ops::RangeInclusive;
 
-use ringfence_hw::PciAddress;
 use ringfence_iommu::{Dmar, Options, Plan, Topology, rmrr_owners};
+use ringfence_types::PciAddress;
 
 /// Every bus has an endpoint at function 0, and a bridge to the next four at function 1.
 struct Chain;

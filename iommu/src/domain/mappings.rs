@@ -8,7 +8,8 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::time::Duration;
-use ringfence_hw::{Access, Clock, PageSize};
+use ringfence_base::{Access, Clock};
+use ringfence_types::PageSize;
 
 /// Deferred invalidation waits for this many unmaps or this long, as Linux did when Markuze et al.
 /// measured it.

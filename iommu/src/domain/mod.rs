@@ -12,7 +12,8 @@ use crate::ranges::RangeSet;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use mappings::Mappings;
-use ringfence_hw::{Access, Clock, DmaPermit, Iova, MapError, Mapper, PageSize, Pages, PciAddress};
+use ringfence_base::{Access, Clock, DmaPermit, Iova, MapError, Mapper, Pages};
+use ringfence_types::{PageSize, PciAddress};
 use spin::Mutex;
 
 /// How a domain maps.

@@ -6,7 +6,7 @@ use crate::ranges::{Bytes, Span, list};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 /// With more mappings than this, their totals are given instead.
 const MOST_LISTED: usize = 8;

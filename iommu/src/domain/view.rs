@@ -7,7 +7,8 @@ use crate::unit::Unit;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
-use ringfence_hw::{Access, PciAddress};
+use ringfence_base::Access;
+use ringfence_types::PciAddress;
 
 /// Units differ in depth, coherence and snoop control, so each has its own copy of the tables.
 ///

@@ -2,7 +2,7 @@
 
 use crate::paging::width_of;
 use core::ops::Range;
-use ringfence_hw::PageSize;
+use ringfence_types::PageSize;
 
 pub(super) const FAULT_RECORD_LEN: usize = 16;
 

@@ -3,7 +3,7 @@
 use super::Capabilities;
 use crate::PAGE;
 use core::ops::Range;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 const CONTEXT_CACHE: u64 = 1;
 const IOTLB: u64 = 2;

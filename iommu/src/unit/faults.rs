@@ -4,7 +4,7 @@ use super::Unit;
 use super::registers::{FECTL, FSTS};
 use crate::{Fault, FaultKind, PAGE, Polled};
 use core::ops::Range;
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 const FECTL_MASKED: u32 = 1 << 31;
 /// Faults were lost, and none is recorded until this is cleared.

@@ -25,7 +25,8 @@ use core::time::Duration;
 use descriptor::{Descriptor, PageChange};
 use handover::Inherited;
 use queue::Queue;
-use ringfence_hw::{Machine, PciAddress};
+use ringfence_base::Machine;
+use ringfence_types::PciAddress;
 use spin::Mutex;
 
 /// Under caching mode, absent context entries are cached under this id. No domain gets it.

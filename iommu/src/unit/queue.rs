@@ -7,7 +7,7 @@ use super::registers::{FSTS, IQA, IQH, IQT, QUEUE, Registers};
 use crate::table::TableMemory;
 use crate::{Error, PAGE};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
-use ringfence_hw::{Machine, Mmio, Pages};
+use ringfence_base::{Machine, Mmio, Pages};
 
 /// Fetching has stopped at a bad descriptor.
 const FSTS_IQE: u32 = 1 << 4;

@@ -4,7 +4,7 @@ use super::Capabilities;
 use crate::plan::PlannedUnit;
 use crate::{Error, FOUR_GIB, PAGE};
 use core::time::Duration;
-use ringfence_hw::{Clock, Machine, Mmio};
+use ringfence_base::{Clock, Machine, Mmio};
 
 const VER: usize = 0x00;
 const CAP: usize = 0x08;

@@ -17,13 +17,14 @@ use alloc::rc::Rc;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::cell::RefCell;
+use ringfence_base::Simd;
 use ringfence_config::{Config, Protection, Vector};
 use ringfence_drivers::nic::{NicError, Settings};
 use ringfence_drivers::pci::Bus;
 use ringfence_forward::policy::filter::Filter;
-use ringfence_hw::{PciAddress, Simd};
 use ringfence_iommu::DomainOptions;
 use ringfence_manage::PortStatus;
+use ringfence_types::PciAddress;
 
 pub(crate) struct Assembly<'a> {
     pub(crate) hardware: &'a Hardware,

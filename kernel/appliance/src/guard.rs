@@ -7,12 +7,13 @@ use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
+use ringfence_base::{DmaPermit, Mapper};
 use ringfence_config::{Config, Protection, Rmrr};
 use ringfence_drivers::pci::{Bus, ChipsetMask, Function, Weakness};
-use ringfence_hw::{DmaPermit, Mapper, PageSize, PciAddress};
 use ringfence_iommu::{
     self as iommu, Dmar, Domain, DomainOptions, Iommu, Options, RmrrPolicy, Topology, Unconfined,
 };
+use ringfence_types::{PageSize, PciAddress};
 
 const NO_VT_D: &str = "this machine offers no VT-d (it has no DMAR table), so no card can be \
     confined. Turn on \"VT-d\" or \"Intel VT for Directed I/O\" in the firmware's settings, or \

@@ -18,7 +18,7 @@ use ringfence_forward::{
     Bulletin, CopyLane, Endpoint, Generator, Geometry, Inspector, Lane, MappedOnce, MappedPerFrame,
     Measurement, Member, MirrorTo, Stream, Wire,
 };
-use ringfence_hw::{MacAddress, PageSize};
+use ringfence_types::{MacAddress, PageSize};
 
 const BROADCAST: MacAddress = MacAddress([0xff; 6]);
 

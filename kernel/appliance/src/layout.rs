@@ -6,7 +6,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::Write;
 use ringfence_config::{self as config, Config, PortId};
-use ringfence_hw::{MacAddress, PciAddress};
+use ringfence_types::{MacAddress, PciAddress};
 
 /// A port that the box can drive.
 #[derive(Clone, Debug)]

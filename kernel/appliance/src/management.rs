@@ -3,8 +3,8 @@
 use crate::port::SharedPort;
 use core::time::Duration;
 use ringfence_forward::Endpoint;
-use ringfence_hw::MacAddress;
 use ringfence_manage::FramePort;
+use ringfence_types::MacAddress;
 
 pub(crate) struct ManagementPort {
     endpoint: Endpoint,

@@ -16,9 +16,10 @@ use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Waker};
 use core::time::Duration;
+use ringfence_base::Clock;
 use ringfence_forward::{Measurement, Worker};
-use ringfence_hw::{Clock, PciAddress};
 use ringfence_manage::{BridgeStatus, GeneratorStatus, Latency, Status, WireStatus};
+use ringfence_types::PciAddress;
 
 /// How far the ports have come since boot.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

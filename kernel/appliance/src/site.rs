@@ -4,11 +4,12 @@ use crate::guard::Space;
 use crate::port::SharedPort;
 use crate::refusal::Refusal;
 use alloc::sync::Arc;
+use ringfence_base::{Descriptors, Direction, Iova, Machine, Pool, Simd};
 use ringfence_config::Config;
 use ringfence_drivers::nic::Nic;
 use ringfence_drivers::queue::{BufferLayout, Ring};
 use ringfence_forward::{Geometry, Inlet, Outlet, Sink, Source};
-use ringfence_hw::{Descriptors, Direction, Iova, Machine, PageSize, Pool, Simd};
+use ringfence_types::PageSize;
 
 /// Ring memory that the port has been granted and no queue uses yet.
 struct Spare {

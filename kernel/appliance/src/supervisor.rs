@@ -9,9 +9,9 @@ use alloc::string::{String, ToString};
 use core::convert::Infallible;
 use core::fmt;
 use core::time::Duration;
+use ringfence_base::Clock;
 use ringfence_drivers::nic::{Link, Nic, NicError};
 use ringfence_forward::Phase;
-use ringfence_hw::Clock;
 use ringfence_manage::LinkStatus;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);

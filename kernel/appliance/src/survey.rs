@@ -9,8 +9,8 @@ use core::task::{Context, Waker};
 use core::time::Duration;
 use ringfence_drivers::nic::{Family, Identity, Nic, NicError, Settings, identify};
 use ringfence_drivers::pci::{Bus, Function};
-use ringfence_hw::MacAddress;
 use ringfence_manage::PortStatus;
+use ringfence_types::MacAddress;
 
 const PAUSE_BETWEEN_POLLS: Duration = Duration::from_micros(1);
 

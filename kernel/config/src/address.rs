@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use ringfence_hw::{MacAddress, PciAddress};
+use ringfence_types::{MacAddress, PciAddress};
 
 use crate::PortId;
 

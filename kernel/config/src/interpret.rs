@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::net::{Ipv4Addr, SocketAddrV4};
 
-use ringfence_hw::PageSize;
+use ringfence_types::PageSize;
 
 use crate::document::{Document, Entry, Table};
 use crate::error::{Error, Quoted};
@@ -65,7 +65,7 @@ fn plain(table: &Table) -> Result<Config, Error> {
         iova_bits: |entry| entry.choice(&[("32", 32), ("39", 39), ("48", 48)]),
         ring: |entry| entry.power_of_two(64..=4096),
         buffer: |entry| entry.power_of_two(256..=16384),
-        batch: |entry| entry.number(1..=64),
+        batch: |entry| entry.number(1..=ringfence_types::LARGEST_BATCH as _),
         cores: |entry| entry.number(1..=MAX_CORES),
         rmrr: |entry| entry.choice(Rmrr::WORDS),
         flow_control: Entry::flag,

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::net::{Ipv4Addr, SocketAddrV4};
 
-use ringfence_hw::{MacAddress, PageSize, PciAddress};
+use ringfence_types::{MacAddress, PageSize, PciAddress};
 
 use crate::{Action, MirrorFrames, OnPanic, Protection, Rmrr, Rule, Vector};
 

@@ -4,7 +4,7 @@ use alloc::string::String;
 use core::fmt;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ringfence_hw::MacAddress;
+use ringfence_types::MacAddress;
 
 use crate::document::{Entry, Table};
 use crate::error::Error;

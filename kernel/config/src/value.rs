@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::fmt::Display;
 use core::ops::RangeInclusive;
 
-use ringfence_hw::MacAddress;
+use ringfence_types::MacAddress;
 
 use crate::document::{Entry, Table, Value};
 use crate::error::{Error, Quoted, advice};

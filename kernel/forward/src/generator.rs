@@ -3,8 +3,9 @@
 use crate::policy::probe::{Analyser, HEADER_LEN, Pacer, Probe, Report};
 use crate::{Bulletin, Lane, Phase, Sink, Source};
 use core::time::Duration;
+use ringfence_base::Clock;
 use ringfence_drivers::queue::LARGEST_BATCH;
-use ringfence_hw::{Clock, MacAddress};
+use ringfence_types::MacAddress;
 
 /// How long both links are left alone first, so that the far side is ready for the first frame.
 const SETTLING: Duration = Duration::from_secs(1);

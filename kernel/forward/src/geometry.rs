@@ -1,7 +1,8 @@
 //! Where buffers lie in a pool.
 
+use ringfence_base::{BufferRun, Iova, SLOT_REACH};
 use ringfence_drivers::queue::{BufferLayout, Frame, Segment};
-use ringfence_hw::{Iova, PageSize, Run, SLOT_REACH};
+use ringfence_types::PageSize;
 
 const CACHE_LINE: usize = 64;
 const PAGE: usize = PageSize::Size4K.bytes();
@@ -59,8 +60,8 @@ impl Geometry {
 
     /// The buffers from `cursor` to the end of a pool that a device sees at `pool`.
     #[inline]
-    pub(crate) fn run(&self, pool: Iova, cursor: u32) -> Run {
-        Run {
+    pub(crate) fn run(&self, pool: Iova, cursor: u32) -> BufferRun {
+        BufferRun {
             first: pool.offset(self.lead + self.slot(cursor)),
             stride: self.stride,
             count: self.count - (cursor & (self.count - 1)),

@@ -3,8 +3,8 @@
 use crate::remote::Steering;
 use crate::{DropReason, Phase, Remote, Tally};
 use core::time::Duration;
+use ringfence_base::{BufferRun, MapError};
 use ringfence_drivers::queue::{Frame, LONGEST_FRAME, RxQueue, SHORTEST_FRAME};
-use ringfence_hw::{MapError, Run};
 
 /// A receive queue, with the cursors of the buffers that pass through it in order.
 ///
@@ -57,7 +57,11 @@ impl Inlet {
 
     /// Gives the card up to `free` more buffers. `buffers` yields the run that starts at a cursor.
     #[inline(always)]
-    pub(crate) fn arm(&mut self, free: u32, mut buffers: impl FnMut(u32) -> Result<Run, MapError>) {
+    pub(crate) fn arm(
+        &mut self,
+        free: u32,
+        mut buffers: impl FnMut(u32) -> Result<BufferRun, MapError>,
+    ) {
         let mut left = free.min(self.queue.room());
         if left == 0 || !self.is_running() {
             return;

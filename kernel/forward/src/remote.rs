@@ -4,8 +4,8 @@ use crate::Tally;
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU8, Ordering};
 use core::time::Duration;
+use ringfence_base::MapError;
 use ringfence_drivers::queue::QueueFault;
-use ringfence_hw::MapError;
 use spin::Mutex;
 
 /// What a port's queues may do. A reset passes through all four, in this order.

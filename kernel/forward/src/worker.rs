@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering};
 use core::time::Duration;
-use ringfence_hw::Clock;
+use ringfence_base::Clock;
 
 /// A step ends after this many batches from each lane, or about this long, so that nothing else on the core starves.
 const ROUNDS_PER_STEP: usize = 32;
@@ -83,7 +83,7 @@ impl Worker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use ringfence_hw::{TimeSource, VirtualTime};
+    use ringfence_base::{TimeSource, VirtualTime};
 
     /// Always has frames, and takes a set time for each batch.
     struct Flooded(Arc<VirtualTime>, Duration);

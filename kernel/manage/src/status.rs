@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use ringfence_config::Protection;
-use ringfence_hw::{MacAddress, PciAddress};
+use ringfence_types::{MacAddress, PciAddress};
 
 /// The state of the whole box at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! What this crate needs of the box that it reports on.
 
-use ringfence_hw::MacAddress;
+use ringfence_types::MacAddress;
 
 use crate::Status;
 

@@ -6,7 +6,7 @@ use crate::clock;
 use crate::machine::Metal;
 use core::arch::asm;
 use core::time::Duration;
-use ringfence_hw::{Machine, Mmio};
+use ringfence_base::{Machine, Mmio};
 use ringfence_kernel::frames::PAGE;
 use x86_64::registers::model_specific::{ApicBase, ApicBaseFlags, Msr};
 

@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 use log::{info, warn};
-use ringfence_hw::{Clock, TimeSource};
+use ringfence_base::{Clock, TimeSource};
 use ringfence_kernel::acpi::Tables;
 use ringfence_kernel::calibration;
 use spin::LazyLock;

@@ -3,7 +3,7 @@
 use crate::paging::Use;
 use crate::{clock, memory};
 use alloc::sync::Arc;
-use ringfence_hw::{Clock, Machine, Mmio, OutOfMemory, Pages, Registers};
+use ringfence_base::{Clock, Machine, Mmio, OutOfMemory, Pages, Registers};
 use ringfence_kernel::{Chipset, Space};
 use x86_64::instructions::port::{PortRead, PortWrite};
 

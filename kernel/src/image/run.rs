@@ -8,7 +8,7 @@ use crate::{exceptions, panic};
 use core::time::Duration;
 use log::{info, warn};
 use ringfence_appliance::Appliance;
-use ringfence_hw::TimeSource;
+use ringfence_base::TimeSource;
 use ringfence_kernel::screen::Colours;
 use ringfence_kernel::serial::Reply;
 use ringfence_kernel::watchdog::Watchdog;

@@ -9,7 +9,7 @@ pub use uart::Uart;
 use alloc::collections::VecDeque;
 use core::fmt::{self, Display, Write};
 use core::time::Duration;
-use ringfence_hw::Clock;
+use ringfence_base::Clock;
 
 const BACKLOG_SIZE: usize = 64 * 1024;
 /// Always left free, so that saying what was lost loses nothing more.

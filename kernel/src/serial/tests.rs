@@ -1,7 +1,7 @@
 use super::*;
 use crate::fake::{FakeChipset, last_write};
 use crate::{Location, Space};
-use ringfence_hw::VirtualTime;
+use ringfence_base::VirtualTime;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

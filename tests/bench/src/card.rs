@@ -1,7 +1,7 @@
 //! What the card and the IOMMU feel of the packet path, counted by their models.
 
 use anyhow::Result;
-use ringfence_hw::PageSize;
+use ringfence_types::PageSize;
 
 use crate::iotlb::Iotlb;
 use crate::load::{BURST, Load};

@@ -1,7 +1,7 @@
 //! Table 5.1 of Huber's thesis, with the addresses that our loop gives the card.
 
 use anyhow::Result;
-use ringfence_hw::PageSize;
+use ringfence_types::PageSize;
 use serde_json::{Value, json};
 
 use crate::iotlb::Iotlb;

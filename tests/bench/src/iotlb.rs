@@ -2,8 +2,8 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use ringfence_hw::PageSize;
 use ringfence_tests::Translation;
+use ringfence_types::PageSize;
 
 /// What Huber and Würth measured on Intel's units, for every page size.
 const ENTRIES: usize = 64;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ringfence_appliance::EcamRegion;
-use ringfence_hw::{Clock, HostMemory, Machine, Mmio, OutOfMemory, Pages, Registers, TimeSource};
+use ringfence_base::{Clock, HostMemory, Machine, Mmio, OutOfMemory, Pages, Registers, TimeSource};
 use ringfence_model::{Card, Dma, Outcome};
 use spin::lock_api::{Mutex, MutexGuard};
 

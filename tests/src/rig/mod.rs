@@ -13,9 +13,10 @@ use std::thread;
 use std::time::Duration;
 
 use ringfence_appliance::{Appliance, Hardware, Worker};
-use ringfence_hw::{PciAddress, TimeSource};
+use ringfence_base::TimeSource;
 use ringfence_manage::{PortStatus, Status, Subject};
 use ringfence_model::{Card, CardConfig, Port};
+use ringfence_types::PciAddress;
 use spin::lock_api::MutexGuard;
 
 use board::Board;

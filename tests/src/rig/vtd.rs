@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ringfence_hw::{HostMemory, Registers};
+use ringfence_base::{HostMemory, Registers};
 use ringfence_vtd_model::{Capabilities, Memory, Probe, Request, Unit};
 use spin::lock_api::{Mutex, MutexGuard};
 

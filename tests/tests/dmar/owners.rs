@@ -1,7 +1,7 @@
 //! Finding the functions that scopes name: the owners of RMRRs, and the devices of units.
 
-use ringfence_hw::PciAddress;
 use ringfence_iommu::{Dmar, Options, RmrrPolicy, rmrr_owners};
+use ringfence_types::PciAddress;
 
 use crate::tables::*;
 

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use ringfence_hw::PciAddress;
 use ringfence_iommu::Topology;
+use ringfence_types::PciAddress;
 
 pub const HEADER_LEN: usize = 48;
 pub const CATCH_ALL: u8 = 1;

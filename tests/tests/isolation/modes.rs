@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ringfence_hw::PageSize;
 use ringfence_tests::{assert_forwards, assert_no_rule_broken, boot, card, machine};
+use ringfence_types::PageSize;
 
 use crate::stage::{HOSTILE, VICTIM, beside_traffic, cross, start, two_wires};
 use crate::{lies, report, trespass};

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use ringfence_hw::{
-    Clock, HostMemory, Machine, Mmio, OutOfMemory, Pages, PciAddress, Registers, TimeSource,
-    VirtualTime,
+use ringfence_base::{
+    Clock, HostMemory, Machine, Mmio, OutOfMemory, Pages, Registers, TimeSource, VirtualTime,
 };
 use ringfence_iommu::{Dmar, Error, Fault, Iommu, Options};
 use ringfence_tests::Ram;
+use ringfence_types::PciAddress;
 use ringfence_vtd_model::{Blocked, Request, Span, Unit};
 
 use crate::layout::{Layout, PORT_A, PORT_B};

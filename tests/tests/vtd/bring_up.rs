@@ -1,7 +1,8 @@
 //! A unit from reset to forwarding, for every set of capabilities.
 
-use ringfence_hw::{Access, PageSize};
+use ringfence_base::Access;
 use ringfence_iommu::{DomainOptions, FaultKind, Iommu, Options};
+use ringfence_types::PageSize;
 use ringfence_vtd_model::{Blocked, Capabilities, Pace, Request};
 
 use crate::bench::*;

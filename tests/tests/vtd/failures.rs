@@ -1,6 +1,6 @@
 //! Units that fail, memory that runs out, and the kill switch.
 
-use ringfence_hw::Access;
+use ringfence_base::Access;
 use ringfence_iommu::DomainOptions;
 use ringfence_vtd_model::{Firmware, Pace, QueueLeft, TranslationLeft};
 
@@ -92,7 +92,7 @@ fn memory_running_out_at_any_point_is_an_error_and_grants_nothing() {
         let outcome = bench.take_over(&options()).map_err(Into::into).and_then(|iommu| {
             let domain = iommu.domain(&[PORT_A], DomainOptions::default())?;
             domain.attach(PORT_A)?;
-            let mapped = ringfence_hw::Mapper::map(
+            let mapped = ringfence_base::Mapper::map(
                 &domain,
                 &bench.memory.allocate(64 << 20, 4096),
                 Access::Write,

@@ -1,7 +1,7 @@
 //! Reading the units' records of blocked requests.
 
-use ringfence_hw::PciAddress;
 use ringfence_iommu::{Fault, FaultKind, Polled};
+use ringfence_types::PciAddress;
 use ringfence_vtd_model::Request;
 
 use crate::bench::*;

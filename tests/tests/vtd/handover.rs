@@ -1,6 +1,6 @@
 //! Taking over from every state that firmware leaves, without a moment of open DMA.
 
-use ringfence_hw::{Descriptors, Pool};
+use ringfence_base::{Descriptors, Pool};
 use ringfence_iommu::Unconfined;
 use ringfence_vtd_model::{
     Capabilities, Firmware, Pace, QueueLeft, RemappingLeft, Request, TranslationLeft,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use ringfence_hw::PciAddress;
 use ringfence_iommu::Topology;
+use ringfence_types::PciAddress;
 use ringfence_vtd_model::{Capabilities, Firmware};
 
 pub const fn pci(bus: u8, device: u8, function: u8) -> PciAddress {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use ringfence_hw::{Access, Mapper, PageSize};
+use ringfence_base::{Access, Mapper};
 use ringfence_iommu::{DomainOptions, Options};
+use ringfence_types::PageSize;
 use ringfence_vtd_model::{Capabilities, Pace, Request, Span};
 
 use crate::bench::*;

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use ringfence_hw::Access;
+use ringfence_base::Access;
 use ringfence_iommu::DomainOptions;
 use ringfence_vtd_model::Capabilities;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use ringfence_hw::PciAddress;
 use ringfence_iommu::{Dmar, Iommu, Options};
+use ringfence_types::PciAddress;
 use ringfence_vtd_model::{Capabilities, Firmware};
 use serde_json::Value;
 

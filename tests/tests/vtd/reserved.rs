@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ringfence_hw::Access;
+use ringfence_base::Access;
 use ringfence_iommu::{DomainOptions, Options, RmrrPolicy, rmrr_owners};
 use ringfence_vtd_model::Request;
 

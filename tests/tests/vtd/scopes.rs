@@ -1,7 +1,8 @@
 //! Finding each port's unit, through bridges and across segments.
 
-use ringfence_hw::{Access, PciAddress};
+use ringfence_base::Access;
 use ringfence_iommu::{DomainOptions, Options};
+use ringfence_types::PciAddress;
 use ringfence_vtd_model::Request;
 
 use crate::bench::*;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use ringfence_hw::{
-    Access, Descriptors, DeviceReads, DeviceWrites, Iova, Machine, MapError, Mapper, PciAddress,
-    Pool,
+use ringfence_base::{
+    Access, Descriptors, DeviceReads, DeviceWrites, Iova, Machine, MapError, Mapper, Pool,
 };
 use ringfence_iommu::{Domain, DomainOptions, Iommu};
+use ringfence_types::PciAddress;
 use ringfence_vtd_model::Span;
 
 use crate::bench::{Bench, PAGE};

@@ -14,7 +14,8 @@ use crate::pci::Function;
 use crate::queue::LONGEST_FRAME;
 use core::time::Duration;
 use registers as reg;
-use ringfence_hw::{MacAddress, Machine};
+use ringfence_base::Machine;
+use ringfence_types::MacAddress;
 
 /// Lets the frame in flight finish (igb_reset_hw_82575).
 const STOP_TIME: Duration = Duration::from_millis(10);

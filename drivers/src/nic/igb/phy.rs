@@ -5,7 +5,7 @@ use super::registers as reg;
 use crate::nic::NicError;
 use crate::nic::intel::{ADVERTISE_ANY_PAUSE, ADVERTISE_PAUSE, Arbiter, Semaphores};
 use core::time::Duration;
-use ringfence_hw::yield_now;
+use ringfence_base::yield_now;
 
 const CONTROL: u32 = 0;
 const CONTROL_RESTART: u16 = 1 << 9;

@@ -6,7 +6,8 @@ use crate::nic::counters::Counter;
 use crate::nic::{CardCounters, NicError};
 use crate::pci::Function;
 use core::time::Duration;
-use ringfence_hw::{Clock, MacAddress, Machine, Mmio, yield_now};
+use ringfence_base::{Clock, Machine, Mmio, yield_now};
+use ringfence_types::MacAddress;
 
 pub const MICROSECOND: Duration = Duration::from_micros(1);
 pub const MILLISECOND: Duration = Duration::from_millis(1);

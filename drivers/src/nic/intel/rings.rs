@@ -8,7 +8,7 @@ use crate::nic::NicError;
 use crate::queue::{BufferLayout, IntelRx, IntelTx, LONGEST_FRAME, Ring, RxQueue, TxQueue};
 use alloc::vec::Vec;
 use core::time::Duration;
-use ringfence_hw::{Iova, Simd, yield_now};
+use ringfence_base::{Iova, Simd, yield_now};
 
 const QUEUE_STRIDE: usize = 0x40;
 const BASE_LOW: usize = 0x00;

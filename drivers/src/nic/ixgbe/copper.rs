@@ -5,7 +5,7 @@ use super::{Chip, Ixgbe};
 use crate::nic::NicError;
 use crate::nic::intel::{ADVERTISE_ANY_PAUSE, ADVERTISE_PAUSE, Device};
 use core::time::Duration;
-use ringfence_hw::yield_now;
+use ringfence_base::yield_now;
 
 /// A device within the PHY, and a register of it.
 type Register = (u32, u16);

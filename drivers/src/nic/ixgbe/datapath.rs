@@ -6,7 +6,7 @@ use crate::nic::NicError;
 use crate::nic::intel::{CRC_BYTES, PAUSE_TIME};
 use crate::queue::LONGEST_FRAME;
 use core::time::Duration;
-use ringfence_hw::yield_now;
+use ringfence_base::yield_now;
 
 const KIB: u32 = 1024;
 const TX_MEMORY: u32 = 160 * KIB;

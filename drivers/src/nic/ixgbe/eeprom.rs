@@ -5,7 +5,7 @@ use super::registers as reg;
 use crate::nic::NicError;
 use alloc::vec::Vec;
 use core::time::Duration;
-use ringfence_hw::yield_now;
+use ringfence_base::yield_now;
 
 const SEQUENCE_LIST: u16 = 0x2b;
 const DEVICE_CAPS: u16 = 0x2c;

@@ -18,7 +18,7 @@ use super::{CardCounters, NicError, Settings};
 use crate::pci::Function;
 use link::LinkState;
 use registers as reg;
-use ringfence_hw::Machine;
+use ringfence_base::Machine;
 
 /// RSS reaches this many queues on every chip, and each can have its own counters.
 const MAX_QUEUES: usize = 16;

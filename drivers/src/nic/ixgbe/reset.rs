@@ -5,7 +5,7 @@ use super::{Chip, Ixgbe, Phase};
 use crate::nic::intel::{MICROSECOND, MILLISECOND};
 use crate::nic::{CardCounters, NicError};
 use core::time::Duration;
-use ringfence_hw::MacAddress;
+use ringfence_types::MacAddress;
 
 const RESET_BITS: u32 = reg::CTRL_RST | reg::CTRL_LNK_RST;
 /// Nothing may touch the card for 1 ms after a reset. The rest covers the write's own journey.

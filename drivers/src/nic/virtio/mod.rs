@@ -9,7 +9,8 @@ use crate::pci::Function;
 use crate::queue::{BufferLayout, LONGEST_FRAME, Ring, RxQueue, TxQueue};
 use crate::queue::{SplitRing, VIRTIO_HEADER_BYTES, VirtioRx, VirtioTx};
 use core::time::Duration;
-use ringfence_hw::{Clock, Iova, MacAddress, Machine, Mmio, yield_now};
+use ringfence_base::{Clock, Iova, Machine, Mmio, yield_now};
+use ringfence_types::MacAddress;
 use transport::Transport;
 
 /// One buffer holds any frame. The device drops what does not fit and counts nothing, so there is

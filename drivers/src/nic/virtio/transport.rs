@@ -2,7 +2,7 @@
 
 use crate::nic::NicError;
 use crate::pci::Function;
-use ringfence_hw::{Machine, Mmio};
+use ringfence_base::{Machine, Mmio};
 
 const VENDOR_CAPABILITY: u8 = 0x09;
 const CAPABILITY_TYPE: usize = 3;

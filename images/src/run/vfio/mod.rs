@@ -9,7 +9,7 @@ use std::fs::File;
 
 use anyhow::{Result, bail};
 use ringfence_config::{Config, PortId, Protection};
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 use super::machine::memory_mib;
 pub use binding::Binding;

@@ -6,7 +6,7 @@ mod mistakes;
 mod properties;
 
 use ringfence_config::{Config, PortId, load};
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 const SAMPLE: &str = include_str!("format-0.1.toml");
 

@@ -1,7 +1,7 @@
 //! What valid files mean, however they are spelt and saved.
 
 use ringfence_config::*;
-use ringfence_hw::{MacAddress, PageSize, PciAddress};
+use ringfence_types::{MacAddress, PageSize, PciAddress};
 
 use crate::{SAMPLE, accepted, pci};
 

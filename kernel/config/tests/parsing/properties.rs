@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use ringfence_config::{self as config, *};
-use ringfence_hw::{MacAddress, PciAddress};
+use ringfence_types::{MacAddress, PciAddress};
 
 use crate::{SAMPLE, accepted, refused};
 

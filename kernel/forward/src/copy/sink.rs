@@ -4,8 +4,8 @@ use super::Source;
 use super::arrivals::{Arrival, Arrivals, Picks};
 use crate::{DropReason, Geometry, Outlet};
 use core::time::Duration;
+use ringfence_base::{DeviceReads, Iova, Pool, Simd, Slots};
 use ringfence_drivers::queue::{Frame, LARGEST_BATCH, LONGEST_FRAME, Segment};
-use ringfence_hw::{DeviceReads, Iova, Pool, Simd, Slots};
 
 /// Ethernet's shortest frame without its CRC. Shorter ones are padded with zeros.
 const PADDED_LEN: usize = 60;

@@ -2,8 +2,9 @@
 
 use crate::inlet::{Taken, flaw};
 use crate::{Geometry, Inlet};
+use ringfence_base::{DeviceWrites, Iova, Pool, Simd, Slots};
 use ringfence_drivers::queue::Frame;
-use ringfence_hw::{DeviceWrites, Iova, Pool, Simd, Slots, Total};
+use ringfence_types::BatchCount;
 
 /// Buffers go back this many at a time, to spare the card a register write for each.
 const BUFFERS_PER_DOORBELL: u32 = 32;
@@ -37,8 +38,8 @@ impl Source {
             return None;
         }
         match self.inlet.queue.scan(lengths) {
-            Total { frames: 0, .. } => self.look_at_one(lengths.first_mut()?),
-            Total { frames, bytes } => Some(Taken { frames, bytes, buffers: frames }),
+            BatchCount { frames: 0, .. } => self.look_at_one(lengths.first_mut()?),
+            BatchCount { frames, bytes } => Some(Taken { frames, bytes, buffers: frames }),
         }
     }
 

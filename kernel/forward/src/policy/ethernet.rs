@@ -1,6 +1,6 @@
 //! The parts of an Ethernet header that every policy reads.
 
-use ringfence_hw::VlanTypes;
+use ringfence_tables::VlanTypes;
 
 /// The bytes of a MAC address.
 pub const ADDRESS_LEN: usize = 6;

@@ -1,19 +1,19 @@
 //! The segments that the general path of a wire has put together.
 
 use crate::Outlet;
+use ringfence_base::CircularArray;
 use ringfence_drivers::queue::Segment;
-use ringfence_hw::Wheel;
 
 /// Segments that go to a queue together, with one doorbell.
 pub(super) struct Batch {
-    segments: Wheel<Segment>,
+    segments: CircularArray<Segment>,
     len: u32,
 }
 
 impl Batch {
     /// Room for all that `outlet` could ever take.
     pub(super) fn new(outlet: &Outlet) -> Self {
-        Self { segments: Wheel::new(Segment::EMPTY, outlet.queue.entries()), len: 0 }
+        Self { segments: CircularArray::new(Segment::EMPTY, outlet.queue.entries()), len: 0 }
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use crate::Geometry;
 use alloc::sync::Arc;
-use ringfence_hw::{DeviceWrites, Iova, MapError, Mapper, Pool, Run, Wheel};
+use ringfence_base::{BufferRun, CircularArray, DeviceWrites, Iova, MapError, Mapper, Pool};
 
 /// A pool that one card fills and another sends from. Buffers are named by free-running cursors,
 /// and each passes through these methods in the order given.
@@ -14,7 +14,7 @@ pub trait Buffers: Send {
     fn lent_pool(&self) -> Option<Iova>;
 
     /// Makes at least one buffer, from `cursor` on, writable by the receiving card.
-    fn grant(&mut self, cursor: u32) -> Result<Run, MapError>;
+    fn grant(&mut self, cursor: u32) -> Result<BufferRun, MapError>;
 
     /// The receiving card has finished with a buffer.
     fn revoke(&mut self, cursor: u32) -> Result<(), MapError>;
@@ -51,7 +51,7 @@ impl Buffers for MappedOnce {
     }
 
     #[inline]
-    fn grant(&mut self, cursor: u32) -> Result<Run, MapError> {
+    fn grant(&mut self, cursor: u32) -> Result<BufferRun, MapError> {
         Ok(self.geometry.run(self.granted, cursor))
     }
 
@@ -81,7 +81,7 @@ pub struct MappedPerFrame {
     pool: Pool<DeviceWrites>,
     receiver: Arc<dyn Mapper>,
     sender: Arc<dyn Mapper>,
-    mapped_at: Wheel<Option<Iova>>,
+    mapped_at: CircularArray<Option<Iova>>,
 }
 
 impl MappedPerFrame {
@@ -92,7 +92,13 @@ impl MappedPerFrame {
         receiver: Arc<dyn Mapper>,
         sender: Arc<dyn Mapper>,
     ) -> Self {
-        Self { geometry, pool, receiver, sender, mapped_at: Wheel::new(None, geometry.count) }
+        Self {
+            geometry,
+            pool,
+            receiver,
+            sender,
+            mapped_at: CircularArray::new(None, geometry.count),
+        }
     }
 
     fn pages(&self, cursor: u32) -> Pool<DeviceWrites> {
@@ -114,9 +120,9 @@ impl Buffers for MappedPerFrame {
         None
     }
 
-    fn grant(&mut self, cursor: u32) -> Result<Run, MapError> {
+    fn grant(&mut self, cursor: u32) -> Result<BufferRun, MapError> {
         let start = self.pages(cursor).grant(&*self.receiver)?;
-        Ok(Run { first: self.note(cursor, start), stride: 0, count: 1 })
+        Ok(BufferRun { first: self.note(cursor, start), stride: 0, count: 1 })
     }
 
     fn revoke(&mut self, cursor: u32) -> Result<(), MapError> {

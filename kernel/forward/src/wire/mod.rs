@@ -14,8 +14,8 @@ use crate::inlet::{Taken, flaw};
 use crate::{DropReason, Inlet, Lane, Outlet};
 use alloc::boxed::Box;
 use core::time::Duration;
+use ringfence_base::{BufferRun, CircularArray, Simd};
 use ringfence_drivers::queue::{Frame, LARGEST_BATCH, relay};
-use ringfence_hw::{Run, Simd, Wheel};
 
 /// Frames from one receive queue to one transmit queue, in the buffers that they arrived in.
 #[repr(align(128))]
@@ -27,13 +27,13 @@ pub struct Wire<B> {
     simd: Simd,
     /// The next buffers, as far as both queues are known to allow the tuned path. Whatever else
     /// uses the queues empties it.
-    clear: Run,
+    clear: BufferRun,
     /// How many segments may be pending before a busy wire reclaims them.
     gather: u32,
     /// The oldest buffer that is not yet free to be armed again.
     released: u32,
     /// Buffers from `released` on that were not sent, and wait only for their turn.
-    skipped: Wheel<bool>,
+    skipped: CircularArray<bool>,
     skipped_count: u32,
     batch: Batch,
 }
@@ -46,10 +46,10 @@ impl<B: Buffers> Wire<B> {
             outlet.queue.report_every_batch();
         }
         Self {
-            skipped: Wheel::new(false, buffers.geometry().count),
+            skipped: CircularArray::new(false, buffers.geometry().count),
             skipped_count: 0,
             released: 0,
-            clear: Run::EMPTY,
+            clear: BufferRun::EMPTY,
             gather: outlet.queue.entries().min(buffers.geometry().count) / 4,
             simd: inlet.queue.simd(),
             batch_size: batch_size.min(LARGEST_BATCH) as u32,
@@ -66,7 +66,7 @@ impl<B: Buffers> Wire<B> {
         if self.clear.count < self.batch_size {
             self.clear = self.find_clear_run()?;
         }
-        let buffers = Run { count: self.clear.count.min(self.batch_size), ..self.clear };
+        let buffers = BufferRun { count: self.clear.count.min(self.batch_size), ..self.clear };
         let relayed = relay(&mut self.inlet.queue, &mut self.outlet.queue, buffers)?;
         self.clear = self.clear.after(relayed.frames);
         self.inlet.received = self.inlet.received.wrapping_add(relayed.frames);
@@ -75,18 +75,19 @@ impl<B: Buffers> Wire<B> {
     }
 
     #[inline(always)]
-    fn find_clear_run(&self) -> Option<Run> {
+    fn find_clear_run(&self) -> Option<BufferRun> {
         let pool = self.buffers.lent_pool()?;
         let run = self.buffers.geometry().run(pool, self.inlet.received);
         let armed = self.inlet.armed.wrapping_sub(self.inlet.received);
         let is_open = self.inlet.is_running() && self.outlet.closed().is_none();
-        is_open.then(|| Run { count: run.count.min(armed).min(self.outlet.queue.room()), ..run })
+        is_open
+            .then(|| BufferRun { count: run.count.min(armed).min(self.outlet.queue.room()), ..run })
     }
 
     /// The general path: any drivers, chained frames, drops and per-frame mappings.
     #[inline(never)]
     fn forward_each(&mut self) -> u32 {
-        self.clear = Run::EMPTY;
+        self.clear = BufferRun::EMPTY;
         let mut frames = [Frame::default(); LARGEST_BATCH];
         let frames = frames.get_mut(..self.batch_size as usize).unwrap_or_default();
         let room = self.outlet.queue.room();
@@ -216,7 +217,7 @@ impl<B: Buffers> Lane for Wire<B> {
     }
 
     fn tend(&mut self, now: Duration) {
-        self.clear = Run::EMPTY;
+        self.clear = BufferRun::EMPTY;
         self.inlet.tend(|cursor| self.buffers.revoke(cursor));
         let freed = self.outlet.tend(now);
         self.recycle(freed);

@@ -2,12 +2,12 @@
 
 use crate::card::Card;
 use crate::rig::{sink, source};
+use ringfence_base::{HostMemory, Simd};
 use ringfence_forward::policy::bridge::MacTable;
 use ringfence_forward::policy::filter::Filter;
 use ringfence_forward::{
     Bulletin, CopyLane, DropReason, Inlet, Inspector, Lane, Member, Outlet, Phase, Remote,
 };
-use ringfence_hw::{HostMemory, Simd};
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -1,9 +1,9 @@
 //! The least that plays a card: one ring each way in memory, behind a table of mappings.
 
-use ringfence_drivers::queue::{BufferLayout, IntelRx, IntelTx, Ring, RxQueue, TxQueue};
-use ringfence_hw::{
+use ringfence_base::{
     Access, Direction, HostMemory, Iova, MapError, Mapper, Mmio, Pages, Pool, Simd,
 };
+use ringfence_drivers::queue::{BufferLayout, IntelRx, IntelTx, Ring, RxQueue, TxQueue};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 

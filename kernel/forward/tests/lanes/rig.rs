@@ -1,11 +1,11 @@
 //! One direction of a wire, in each of the ways that it can be built.
 
 use crate::card::{BUFFERS, Card, ENTRIES};
+use ringfence_base::{HostMemory, Simd};
 use ringfence_forward::{
     CopyLane, DropReason, Geometry, Inlet, Lane, MappedOnce, MappedPerFrame, Outlet, Phase, Remote,
     Sink, Source, Wire,
 };
-use ringfence_hw::{HostMemory, Simd};
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -12,7 +12,7 @@ use core::fmt;
 use core::time::Duration;
 
 use ringfence_config::{Config, Rule};
-use ringfence_hw::PciAddress;
+use ringfence_types::PciAddress;
 
 use crate::network::ManagementStatus;
 use crate::{PortStatus, Status, Subject};

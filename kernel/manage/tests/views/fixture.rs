@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use ringfence_hw::{MacAddress, PciAddress};
 use ringfence_manage::*;
+use ringfence_types::{MacAddress, PciAddress};
 
 pub const MAC: [u8; 6] = [2, 0, 0, 0, 0, 0x10];
 pub const TICK: Duration = Duration::from_micros(100);

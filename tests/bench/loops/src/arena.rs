@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fs, io, slice};
 
-use ringfence_hw::{Access, Iova, MapError, Mapper, Pages};
+use ringfence_base::{Access, Iova, MapError, Mapper, Pages};
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Only what is touched takes memory.

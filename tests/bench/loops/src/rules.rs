@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use fastrand::Rng;
 use ringfence_config::{PortRange, Prefix, Rule};
-use ringfence_hw::MacAddress;
+use ringfence_types::MacAddress;
 
 use crate::traffic::{HEADER_LEN, Header};
 

@@ -5,8 +5,9 @@
 
 use super::{HEAD_LEN, MacTable, Sighting};
 use crate::policy::ethernet::VLAN_TYPES;
+use ringfence_base::Simd;
 use ringfence_drivers::queue::LARGEST_BATCH;
-use ringfence_hw::{Notes, Simd, positions_of};
+use ringfence_tables::{Notes, positions_of};
 
 /// How many ports notes can tell apart.
 pub(crate) const MOST_MEMBERS: usize = Sighting::PORT_BITS as usize;

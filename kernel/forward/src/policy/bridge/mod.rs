@@ -18,7 +18,7 @@ pub(crate) use batch::{Batch, MOST_MEMBERS};
 use alloc::boxed::Box;
 use alloc::vec;
 use core::num::NonZero;
-use ringfence_hw::{StationKey, StationTable};
+use ringfence_tables::{StationKey, StationTable};
 
 use super::ethernet::{ADDRESS_LEN, VLAN_TYPES};
 

@@ -1,6 +1,6 @@
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-use ringfence_hw::Simd;
+use ringfence_base::Simd;
 
 use super::*;
 

@@ -92,7 +92,7 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn of(rule: &Rule, index: u16, ingress: Option<usize>) -> Self {
-        let mac = |address: ringfence_hw::MacAddress| Span::only(mac_key(address.0));
+        let mac = |address: ringfence_types::MacAddress| Span::only(mac_key(address.0));
         let mut spans = [None; FIELDS];
         spans[Field::Source as usize] = rule.source.map(Span::of_prefix);
         spans[Field::Destination as usize] = rule.destination.map(Span::of_prefix);

@@ -6,7 +6,7 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use fastrand::Rng;
 use ringfence_config::{PortRange, Prefix};
-use ringfence_hw::MacAddress;
+use ringfence_types::MacAddress;
 
 use super::*;
 

@@ -19,7 +19,7 @@ mod tests;
 
 pub use analyser::{Analyser, Latency, Report};
 pub use pacer::Pacer;
-use ringfence_hw::MacAddress;
+use ringfence_types::MacAddress;
 
 use super::ethernet::{ADDRESSES_LEN, bytes_at};
 

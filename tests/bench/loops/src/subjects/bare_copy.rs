@@ -1,7 +1,7 @@
 //! The least that a copying forwarder could cost: the rings are served outside the measurement.
 
+use ringfence_base::{BufferRun, DeviceReads, DeviceWrites, Iova};
 use ringfence_drivers::queue::{Frame, RxQueue, Segment, TxQueue};
-use ringfence_hw::{DeviceReads, DeviceWrites, Iova, Run};
 
 use super::port::{Port, granted_pool};
 use super::{Forwarder, Layout, RING};
@@ -62,7 +62,7 @@ impl Path {
         self.receive.consume(count as u32);
         for _ in 0..self.receive.room() {
             let first = self.from.offset(self.slot(self.posted));
-            self.receive.post(Run { first, stride: self.stride, count: 1 });
+            self.receive.post(BufferRun { first, stride: self.stride, count: 1 });
             self.posted += 1;
         }
         self.receive.publish();

@@ -6,9 +6,9 @@ mod port;
 mod shipped;
 
 use anyhow::Result;
+use ringfence_base::Simd;
 use ringfence_bench_loops::{Case, Subject};
 use ringfence_forward::policy::bridge::CAPACITY;
-use ringfence_hw::Simd;
 
 use self::bare_copy::BareCopy;
 use self::dpdk::Dpdk;

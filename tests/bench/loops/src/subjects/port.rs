@@ -1,7 +1,7 @@
 //! A port's registers in plain memory, and the shipped queues on them.
 
+use ringfence_base::{Direction, Iova, Mmio, Pool};
 use ringfence_drivers::queue::{IntelRx, IntelTx, Ring, RxQueue, TxQueue};
-use ringfence_hw::{Direction, Iova, Mmio, Pool};
 
 use super::{Layout, RING};
 use crate::arena::{ARENA, Identity};

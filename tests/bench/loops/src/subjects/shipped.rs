@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use ringfence_base::DeviceWrites;
 use ringfence_config::{Action, Rule};
 use ringfence_drivers::queue::BufferLayout;
 use ringfence_forward::policy::bridge::MacTable;
@@ -12,7 +13,6 @@ use ringfence_forward::{
     CopyLane, Geometry, Inlet, Inspector, Lane, MappedOnce, MappedPerFrame, Member, Outlet, Phase,
     Remote, Sink, Source, Wire,
 };
-use ringfence_hw::DeviceWrites;
 
 use super::port::{Port, granted_pool};
 use super::{Forwarder, Layout, RING, poll_until};

@@ -1,7 +1,7 @@
 use super::*;
-use crate::Simd;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
+use ringfence_base::Simd;
 
 const TYPES: VlanTypes = [0x8100, 0x88a8, 0x9100];
 const HALF: usize = StationTable::PLACES / 2;

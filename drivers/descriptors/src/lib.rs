@@ -9,44 +9,21 @@
 //! | Receive, written back | unused here | status and errors | length, in the low half |
 //! | Transmit | buffer address | command and length | frame length << 14, status |
 
+#![no_std]
+
 mod bulk;
 
 use self::bulk::{GROUP, Lengths, Received, Transmit, store_one};
-use crate::{Descriptors, Iova, Pool, Simd};
 use core::ops::RangeInclusive;
 use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::{Ordering, compiler_fence};
+use ringfence_base::{BufferRun, Descriptors, Iova, Pool, Simd};
+use ringfence_types::BatchCount;
 
 const DESCRIPTOR: usize = 16;
 
 /// Where a transmit descriptor's last word repeats the frame's length.
 pub const FRAME_LENGTH_SHIFT: i32 = 14;
-
-/// Evenly spaced buffers as one device sees them.
-#[derive(Clone, Copy, Debug)]
-pub struct Run {
-    /// The first buffer.
-    pub first: Iova,
-    /// The bytes from each buffer to the next.
-    pub stride: usize,
-    /// How many there are.
-    pub count: u32,
-}
-
-impl Run {
-    /// No buffers.
-    pub const EMPTY: Self = Self { first: Iova::UNMAPPED, stride: 0, count: 0 };
-
-    /// What is left once `count` have been taken.
-    #[inline(always)]
-    pub fn after(self, count: u32) -> Self {
-        Self {
-            first: self.first.offset(count as usize * self.stride),
-            count: self.count - count,
-            ..self
-        }
-    }
-}
 
 /// Which received descriptors are ordinary: each a whole frame, of a length within bounds.
 #[derive(Clone, Copy, Debug)]
@@ -75,15 +52,6 @@ impl FrameRule {
     }
 }
 
-/// Frames of one descriptor each.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Total {
-    /// How many.
-    pub frames: u32,
-    /// Their bytes.
-    pub bytes: u32,
-}
-
 /// Transmit descriptors to be written, one for each buffer.
 #[derive(Clone, Copy)]
 pub struct Posting<'a> {
@@ -92,7 +60,7 @@ pub struct Posting<'a> {
     /// Where the first goes.
     pub cursor: u32,
     /// The buffers, and so the most frames.
-    pub buffers: Run,
+    pub buffers: BufferRun,
     /// Word 2, to which each length is added.
     pub command: u32,
 }
@@ -101,7 +69,7 @@ impl Posting<'_> {
     /// Writes a descriptor for each of `lengths`, up to where the ring wraps, and copies those
     /// lengths to `noted`.
     #[inline(always)]
-    pub fn of_lengths(self, lengths: &[u32], noted: &mut [u32]) -> Total {
+    pub fn of_lengths(self, lengths: &[u32], noted: &mut [u32]) -> BatchCount {
         let most = lengths.len().min(self.most() as usize);
         // SAFETY: both have `most` items.
         unsafe { self.ring.each::<true>(lengths.as_ptr(), self.transmit(), noted, most) }
@@ -116,7 +84,7 @@ impl Posting<'_> {
         cursor: u32,
         rule: &FrameRule,
         noted: &mut [u32],
-    ) -> Total {
+    ) -> BatchCount {
         let most = self.most().min(from.until_wrap(cursor)) as usize;
         // SAFETY: both have `most` items.
         unsafe { from.each::<true>(Received(from.at(cursor), rule), self.transmit(), noted, most) }
@@ -154,7 +122,7 @@ impl DescriptorRing {
     /// `entries` descriptors, a power of two, at the start of `pool`.
     pub fn new(pool: Pool<Descriptors>, entries: u32, simd: Simd) -> Self {
         assert!(entries.is_power_of_two(), "a ring's length is a power of two");
-        let start = pool.pages.range(0, entries as usize * DESCRIPTOR);
+        let start = pool.as_ptr(entries as usize * DESCRIPTOR);
         Self { start, mask: entries - 1, simd, _pool: pool }
     }
 
@@ -210,8 +178,8 @@ impl DescriptorRing {
 
     /// Posts receive buffers from `cursor` on, up to where the ring wraps. Returns how many.
     #[inline(always)]
-    pub fn post(&self, cursor: u32, buffers: Run) -> u32 {
-        let buffers = Run { count: buffers.count.min(self.until_wrap(cursor)), ..buffers };
+    pub fn post(&self, cursor: u32, buffers: BufferRun) -> u32 {
+        let buffers = BufferRun { count: buffers.count.min(self.until_wrap(cursor)), ..buffers };
         let groups = if self.simd.has_avx2() { buffers.count as usize / GROUP } else { 0 };
         let ring = self.at(cursor);
         // SAFETY: that many descriptors lie before the ring's end, and `simd` proves AVX2.
@@ -227,7 +195,7 @@ impl DescriptorRing {
     /// Fills `lengths` from the received descriptors that `rule` takes, from `cursor` up to where
     /// the ring wraps.
     #[inline(always)]
-    pub fn scan(&self, cursor: u32, rule: &FrameRule, lengths: &mut [u32]) -> Total {
+    pub fn scan(&self, cursor: u32, rule: &FrameRule, lengths: &mut [u32]) -> BatchCount {
         let unused = Transmit { ring: null_mut(), address: 0, stride: 0, command: 0 };
         let most = self.until_wrap(cursor) as usize;
         // SAFETY: `most` descriptors lie before the ring's end.
@@ -246,10 +214,10 @@ impl DescriptorRing {
         to: Transmit,
         noted: &mut [u32],
         most: usize,
-    ) -> Total {
+    ) -> BatchCount {
         let most = most.min(noted.len());
         let noted = &mut noted[..most];
-        let mut done = Total::default();
+        let mut done = BatchCount::default();
         // SAFETY: `noted` is cut to what the caller vouches for, and `simd` proves AVX2.
         unsafe {
             if most >= GROUP && self.simd.has_avx2() {

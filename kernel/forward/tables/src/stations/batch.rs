@@ -4,12 +4,11 @@
 //! first, eight frames at a step; then each eight's lines are fetched while the last's are searched.
 
 use super::{LEVELS, LINE_SHIFT, Line, StationKey, StationTable, VlanTypes};
-use crate::Simd;
-use crate::simd::all;
 use core::arch::x86_64::*;
 use core::mem::{MaybeUninit, transmute};
+use ringfence_base::{Simd, splat};
+use ringfence_types::LARGEST_BATCH;
 
-const BATCH: usize = 64;
 const GROUP: usize = 8;
 
 /// For each frame of a batch, the notes of its stations, or zero for one that is not in the table.
@@ -17,14 +16,14 @@ const GROUP: usize = 8;
 #[repr(C, align(64))]
 pub struct Notes {
     /// Of the stations that the frames are for.
-    pub destinations: [u16; BATCH],
+    pub destinations: [u16; LARGEST_BATCH],
     /// Of those that sent them.
-    pub sources: [u16; BATCH],
+    pub sources: [u16; LARGEST_BATCH],
 }
 
 impl Notes {
     /// All zero.
-    pub const EMPTY: Self = Self { destinations: [0; BATCH], sources: [0; BATCH] };
+    pub const EMPTY: Self = Self { destinations: [0; LARGEST_BATCH], sources: [0; LARGEST_BATCH] };
 }
 
 /// The keys of eight stations.
@@ -44,7 +43,7 @@ impl StationTable {
     pub fn look_up<const N: usize>(
         &self,
         simd: Simd,
-        heads: &[[u8; N]; BATCH],
+        heads: &[[u8; N]; LARGEST_BATCH],
         count: usize,
         types: VlanTypes,
         notes: &mut Notes,
@@ -54,7 +53,7 @@ impl StationTable {
             // SAFETY: `simd` proves AVX2.
             unsafe { self.look_up_in_groups(heads, count, types, notes) }
         } else {
-            self.look_up_singly(&heads[..count.min(BATCH)], types, notes);
+            self.look_up_singly(&heads[..count.min(LARGEST_BATCH)], types, notes);
         }
     }
 
@@ -66,7 +65,7 @@ impl StationTable {
         notes: &mut Notes,
     ) {
         let note = |key| self.find(key).map_or(0, |(_, note)| note.get());
-        let mut keys = [[StationKey::default(); 2]; BATCH];
+        let mut keys = [[StationKey::default(); 2]; LARGEST_BATCH];
         for (keys, head) in keys.iter_mut().zip(heads) {
             let Some(head) = head.first_chunk() else { return };
             *keys = self.keys(head, types);
@@ -81,13 +80,13 @@ impl StationTable {
     #[target_feature(enable = "avx2")]
     fn look_up_in_groups<const N: usize>(
         &self,
-        heads: &[[u8; N]; BATCH],
+        heads: &[[u8; N]; LARGEST_BATCH],
         count: usize,
         types: VlanTypes,
         notes: &mut Notes,
     ) {
-        let groups = count.min(BATCH).div_ceil(GROUP);
-        let mut keys = [MaybeUninit::uninit(); BATCH / GROUP];
+        let groups = count.min(LARGEST_BATCH).div_ceil(GROUP);
+        let mut keys = [MaybeUninit::uninit(); LARGEST_BATCH / GROUP];
         for (keys, heads) in keys[..groups].iter_mut().zip(heads.as_chunks().0) {
             keys.write(self.keys_of_group(transpose(heads), types));
         }
@@ -102,7 +101,7 @@ impl StationTable {
         };
         fetch_next();
 
-        let mut least = all(u32::MAX);
+        let mut least = splat(u32::MAX);
         let destinations = notes.destinations.as_chunks_mut::<GROUP>().0;
         let sources = notes.sources.as_chunks_mut::<GROUP>().0;
         for ([destination, source], notes) in
@@ -158,7 +157,7 @@ impl StationTable {
     #[target_feature(enable = "avx2")]
     fn keys_of_group(&self, words: [__m256i; 4], types: VlanTypes) -> [Keys; 2] {
         let ether_types = low_halves(words[3]);
-        let is = |index: usize| _mm256_cmpeq_epi32(ether_types, all(types[index].to_be().into()));
+        let is = |index: usize| _mm256_cmpeq_epi32(ether_types, splat(types[index].to_be().into()));
         let is_tagged = _mm256_or_si256(_mm256_or_si256(is(0), is(1)), is(2));
         // Swapped, the control word's priority is in the top four bits, and is shifted out.
         let swap = _mm_setr_epi8(-1, -1, 3, 2, -1, -1, 7, 6, -1, -1, 11, 10, -1, -1, 15, 14);
@@ -167,9 +166,9 @@ impl StationTable {
 
         let keys = |prefixes, suffixes| {
             let [first, second] = self.tag_factors;
-            let sum = _mm256_add_epi32(_mm256_mullo_epi32(prefixes, all(first)), suffixes);
+            let sum = _mm256_add_epi32(_mm256_mullo_epi32(prefixes, splat(first)), suffixes);
             let folded = _mm256_xor_si256(sum, _mm256_srli_epi32::<15>(sum));
-            let product = _mm256_mullo_epi32(folded, all(second));
+            let product = _mm256_mullo_epi32(folded, splat(second));
             let tags = _mm256_xor_si256(product, high_halves(product));
             Keys { tags, prefixes, vlans, lines: self.lines(0, tags, vlans) }
         };
@@ -181,7 +180,7 @@ impl StationTable {
     #[inline]
     #[target_feature(enable = "avx2")]
     fn lines(&self, level: usize, tags: __m256i, vlans: __m256i) -> __m256i {
-        let hashes = _mm256_mullo_epi32(tags, all(self.level_factors[level]));
+        let hashes = _mm256_mullo_epi32(tags, splat(self.level_factors[level]));
         let rows = _mm256_srli_epi32::<{ LINE_SHIFT as i32 }>(_mm256_add_epi32(hashes, vlans));
         _mm256_slli_epi32::<{ size_of::<Line>().ilog2() as i32 }>(rows)
     }
@@ -209,7 +208,7 @@ impl StationTable {
         let word_with_tag = |index: usize| unsafe {
             let tag = (&raw const keys.tags).cast::<u32>().add(index).read();
             let line = self.line(level, keys, index).cast::<__m256i>();
-            _mm256_and_si256(_mm256_cmpeq_epi32(line.read(), all(tag)), line.add(1).read())
+            _mm256_and_si256(_mm256_cmpeq_epi32(line.read(), splat(tag)), line.add(1).read())
         };
         // Each of those eight vectors holds one word at most. These steps gather them into one.
         let two = |first| {
@@ -250,7 +249,7 @@ fn transpose<const N: usize>(heads: &[[u8; N]; GROUP]) -> [__m256i; 4] {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn low_halves(words: __m256i) -> __m256i {
-    _mm256_and_si256(words, all(u16::MAX.into()))
+    _mm256_and_si256(words, splat(u16::MAX.into()))
 }
 
 #[inline]

@@ -49,35 +49,18 @@ impl Simd {
     }
 }
 
-/// A bit for each of `items` that equals `wanted`.
-#[inline]
-pub fn positions_of(wanted: u16, items: &[u16; 64]) -> u64 {
-    let mut positions = 0;
-    for (index, sixteen) in items.as_chunks::<16>().0.iter().enumerate() {
-        // SAFETY: the two loads make up the chunk, and every x86-64 CPU has SSE2.
-        let bits = unsafe {
-            let equal = |half| {
-                _mm_cmpeq_epi16(
-                    _mm_loadu_si128(sixteen.as_ptr().cast::<__m128i>().add(half)),
-                    _mm_set1_epi16(wanted as i16),
-                )
-            };
-            _mm_movemask_epi8(_mm_packs_epi16(equal(0), equal(1)))
-        };
-        positions |= u64::from(bits as u16) << (16 * index);
-    }
-    positions
-}
-
 /// Eight copies of `word`.
+///
+/// # Safety
+/// The CPU has AVX2.
 #[inline]
 #[target_feature(enable = "avx2")]
-pub(crate) fn all(word: u32) -> __m256i {
+pub fn splat(word: u32) -> __m256i {
     _mm256_set1_epi32(word as i32)
 }
 
 /// A value for which any bits are valid, moved at any alignment.
-pub(crate) trait Chunk: Copy {
+pub trait Chunk: Copy {
     /// The same value, of which the compiler knows nothing. It therefore cannot fetch it again from
     /// where it was loaded. A volatile load would do as well, but has no unaligned form.
     ///

@@ -2,9 +2,10 @@
 //!
 //! Unpacking works within 128-bit halves, so a vector holds a group's even descriptors, then its odd.
 
-use super::{DESCRIPTOR, FRAME_LENGTH_SHIFT, FrameRule, Run, Total};
-use crate::simd::{Chunk, all};
+use super::{DESCRIPTOR, FRAME_LENGTH_SHIFT, FrameRule};
 use core::arch::x86_64::*;
+use ringfence_base::{BufferRun, Chunk, splat};
+use ringfence_types::BatchCount;
 
 pub(super) const GROUP: usize = 8;
 
@@ -46,12 +47,12 @@ impl Lengths for Received<'_> {
         let (first, second) = (uppers(0), uppers(4));
         let status = _mm256_castps_si256(_mm256_shuffle_ps::<0b10_00_10_00>(first, second));
         let word3 = _mm256_castps_si256(_mm256_shuffle_ps::<0b11_01_11_01>(first, second));
-        let len = _mm256_and_si256(word3, all(u16::MAX.into()));
+        let len = _mm256_and_si256(word3, splat(u16::MAX.into()));
 
-        let biased = _mm256_add_epi32(len, all(rule.bias));
-        let bad_length = _mm256_cmpgt_epi32(biased, all(rule.biased_longest));
-        let wrong = _mm256_or_si256(_mm256_xor_si256(status, all(rule.status)), bad_length);
-        (_mm256_testz_si256(wrong, all(rule.status_mask)) != 0).then_some(len)
+        let biased = _mm256_add_epi32(len, splat(rule.bias));
+        let bad_length = _mm256_cmpgt_epi32(biased, splat(rule.biased_longest));
+        let wrong = _mm256_or_si256(_mm256_xor_si256(status, splat(rule.status)), bad_length);
+        (_mm256_testz_si256(wrong, splat(rule.status_mask)) != 0).then_some(len)
     }
 }
 
@@ -90,8 +91,8 @@ pub(super) unsafe fn singly<const SEND: bool>(
     lengths: impl Lengths,
     to: Transmit,
     noted: &mut [u32],
-    done: Total,
-) -> Total {
+    done: BatchCount,
+) -> BatchCount {
     const IN_BOTH_WORDS: u64 = 1 | 1 << (32 + FRAME_LENGTH_SHIFT);
     let (mut index, mut bytes) = (done.frames as usize, done.bytes);
     let mut address = to.address.wrapping_add(index as u64 * u64::from(to.stride));
@@ -108,7 +109,7 @@ pub(super) unsafe fn singly<const SEND: bool>(
         bytes = bytes.wrapping_add(len);
         index += 1;
     }
-    Total { frames: index as u32, bytes }
+    BatchCount { frames: index as u32, bytes }
 }
 
 /// As [`singly`], from the start and for whole groups only.
@@ -121,7 +122,7 @@ pub(super) unsafe fn in_groups<const SEND: bool>(
     lengths: impl Lengths,
     to: Transmit,
     noted: &mut [u32],
-) -> Total {
+) -> BatchCount {
     let stride = _mm256_set1_epi64x(to.stride.into());
     let offsets = _mm256_mul_epu32(stride, _mm256_setr_epi64x(0, 2, 1, 3));
     let mut addresses = _mm256_add_epi64(_mm256_set1_epi64x(to.address as i64), offsets);
@@ -133,7 +134,7 @@ pub(super) unsafe fn in_groups<const SEND: bool>(
         // SAFETY: a whole group remains.
         let Some(len) = (unsafe { lengths.group(index) }) else { break };
         if SEND {
-            let word2 = _mm256_or_si256(len, all(to.command));
+            let word2 = _mm256_or_si256(len, splat(to.command));
             let word3 = _mm256_slli_epi32::<FRAME_LENGTH_SHIFT>(len);
             let halves = [_mm256_unpacklo_epi32(word2, word3), _mm256_unpackhi_epi32(word2, word3)];
             for (half, uppers) in halves.into_iter().enumerate() {
@@ -152,7 +153,7 @@ pub(super) unsafe fn in_groups<const SEND: bool>(
         sums = _mm256_add_epi32(sums, len);
         index += GROUP;
     }
-    Total { frames: index as u32, bytes: sum(sums) }
+    BatchCount { frames: index as u32, bytes: sum(sums) }
 }
 
 /// # Safety
@@ -171,7 +172,7 @@ pub(super) unsafe fn store_one(descriptor: *mut u8, address: u64, upper: u64) {
 /// # Safety
 /// `ring` leads to a descriptor for each buffer.
 #[inline(always)]
-pub(super) unsafe fn post_singly(ring: *mut u8, buffers: Run, done: usize) {
+pub(super) unsafe fn post_singly(ring: *mut u8, buffers: BufferRun, done: usize) {
     let mut address = buffers.first.offset(done * buffers.stride);
     for index in done..buffers.count as usize {
         // SAFETY: the index is below the count.

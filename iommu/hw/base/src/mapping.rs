@@ -1,8 +1,9 @@
 //! Device addresses, and the authority to create them.
 
-use crate::{Pages, PciAddress};
+use crate::Pages;
 use alloc::string::String;
 use core::fmt;
+use ringfence_types::PciAddress;
 
 /// An address as one device sees it. Only a [`Pool`](crate::Pool) being granted yields one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +33,32 @@ impl fmt::Display for Iova {
     }
 }
 
+/// Evenly spaced buffers as one device sees them.
+#[derive(Clone, Copy, Debug)]
+pub struct BufferRun {
+    /// The first buffer.
+    pub first: Iova,
+    /// The bytes from each buffer to the next.
+    pub stride: usize,
+    /// How many there are.
+    pub count: u32,
+}
+
+impl BufferRun {
+    /// No buffers.
+    pub const EMPTY: Self = Self { first: Iova::UNMAPPED, stride: 0, count: 0 };
+
+    /// What is left once `count` have been taken.
+    #[inline(always)]
+    pub fn after(self, count: u32) -> Self {
+        Self {
+            first: self.first.offset(count as usize * self.stride),
+            count: self.count - count,
+            ..self
+        }
+    }
+}
+
 /// What a device may do with a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -49,39 +76,6 @@ impl fmt::Display for Access {
             Self::Read => "read-only",
             Self::Write => "write-only",
             Self::ReadWrite => "read-write",
-        })
-    }
-}
-
-/// The size of an IOMMU page.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PageSize {
-    /// 4 KiB.
-    Size4K,
-    /// 2 MiB.
-    #[default]
-    Size2M,
-    /// 1 GiB.
-    Size1G,
-}
-
-impl PageSize {
-    /// The size in bytes.
-    pub const fn bytes(self) -> usize {
-        match self {
-            Self::Size4K => 1 << 12,
-            Self::Size2M => 1 << 21,
-            Self::Size1G => 1 << 30,
-        }
-    }
-}
-
-impl fmt::Display for PageSize {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Size4K => "4 KiB",
-            Self::Size2M => "2 MiB",
-            Self::Size1G => "1 GiB",
         })
     }
 }

@@ -1,7 +1,8 @@
 //! DMA memory whose type says which way it flows, and so chooses its page permission.
 
-use crate::{Access, Iova, MapError, Mapper, PageSize, Pages};
+use crate::{Access, Iova, MapError, Mapper, Pages};
 use core::marker::PhantomData;
+use ringfence_types::PageSize;
 
 /// Which way the bytes of a [`Pool`] flow.
 pub trait Direction {
@@ -77,5 +78,12 @@ impl Pool<Descriptors> {
     /// Word access, for ring layouts that have no type of their own here.
     pub fn memory(&self) -> &Pages {
         &self.pages
+    }
+
+    /// The start of its first `len` bytes, for crates that hold a descriptor format. They stay
+    /// valid for as long as any clone of the pool lives.
+    #[doc(hidden)]
+    pub fn as_ptr(&self, len: usize) -> core::ptr::NonNull<u8> {
+        self.pages.range(0, len)
     }
 }

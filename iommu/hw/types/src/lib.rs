@@ -1,0 +1,15 @@
+//! Plain values that every layer shares. Nothing here touches hardware.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+#[cfg(test)]
+extern crate alloc;
+
+mod address;
+mod frames;
+mod page;
+
+pub use address::{MacAddress, PciAddress};
+pub use frames::{BatchCount, FrameCount, LARGEST_BATCH, LONGEST_FRAME, SHORTEST_FRAME};
+pub use page::PageSize;
