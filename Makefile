@@ -4,7 +4,7 @@ CARGO ?= cargo
 CARGO_HOME ?= $(HOME)/.cargo
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := ringfence-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-x86_64-linux
-FUZZ := --manifest-path iommu/fuzz/Cargo.toml
+FUZZ := --manifest-path tests/fuzz/Cargo.toml
 
 # $(call need,PROGRAM,PACKAGES) installs Debian's PACKAGES if PROGRAM is missing, and says so.
 need = @command -v $(1) >/dev/null || { \
