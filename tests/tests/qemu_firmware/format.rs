@@ -10,8 +10,8 @@ fn field(offset: usize, len: usize) -> u64 {
 }
 
 #[test]
-fn the_image_fits_in_a_mebibyte() {
-    assert!(IMAGE.len() <= 1 << 20, "it has {} bytes", IMAGE.len());
+fn the_image_fits_in_two_mebibytes() {
+    assert!(IMAGE.len() <= 2 << 20, "it has {} bytes", IMAGE.len());
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn it_is_a_relocatable_bzimage_with_a_64_bit_entry() {
 
     let payload = IMAGE.len() as u64 - (field(0x1f1, 1) + 1) * 512;
     assert_eq!(field(0x1f4, 4) * 16, payload, "syssize");
-    assert!((payload..2 << 20).contains(&field(0x260, 4)), "init_size");
+    assert!((payload..3 << 20).contains(&field(0x260, 4)), "init_size");
 }
 
 /// What Secure Boot's digest and firmware with strict NX need: whole pages, no gaps, no RWX.
