@@ -5,20 +5,22 @@
 
 #![cfg_attr(not(test), no_std)]
 
+mod compat;
 #[cfg(any(feature = "entry", test))]
 mod efi;
 #[cfg(feature = "entry")]
 mod entry;
 #[cfg(any(feature = "entry", test))]
 mod linux;
-mod ranges;
 
+#[doc(hidden)]
+pub use compat::*;
 #[cfg(feature = "entry")]
 pub use entry::ImageLayout;
-pub use ranges::RangeSet;
 
 use arrayvec::{ArrayString, ArrayVec};
 use core::ops::Range;
+use ringfence_types::FixedRangeSet;
 
 const COMMAND_LINE_LIMIT: usize = 4095;
 const MESSAGE_LIMIT: usize = 320;
@@ -33,7 +35,7 @@ pub struct BootInfo {
     /// Whether the image was started as an EFI application, and not by the Linux protocol.
     pub efi: bool,
     /// RAM that the firmware has finished with. It may hold the image and the configuration.
-    pub usable: RangeSet,
+    pub usable: FixedRangeSet,
     /// The address of ACPI's root pointer, if the loader gave it.
     pub rsdp: Option<u64>,
     /// The command line, or EFI's load options.

@@ -1,7 +1,7 @@
 //! Hands out physical memory.
 
 use core::ops::Range;
-use ringfence_boot::RangeSet;
+use ringfence_types::FixedRangeSet;
 
 /// The size of a small page.
 pub const PAGE: u64 = 4096;
@@ -21,12 +21,12 @@ pub fn pages_around(range: Range<u64>) -> Range<u64> {
 /// The lowest fit is always taken. Boot ROMs keep their rings at the top of memory, where a NIC
 /// that they left running may still write, and small blocks stay together, sparing aligned ones.
 #[derive(Default)]
-pub struct Frames(RangeSet);
+pub struct Frames(FixedRangeSet);
 
 impl Frames {
     /// No memory.
     pub const fn new() -> Self {
-        Self(RangeSet::new())
+        Self(FixedRangeSet::new())
     }
 
     /// Makes `range` free.
@@ -92,7 +92,7 @@ mod tests {
         fn blocks_are_aligned_apart_and_accounted_for(
             requests in prop::collection::vec((1..700u64, 0..10u32), 0..60),
         ) {
-            let (mut frames, mut taken) = (Frames::new(), RangeSet::new());
+            let (mut frames, mut taken) = (Frames::new(), FixedRangeSet::new());
             frames.give(MIB..65 * MIB);
             for (len, align) in requests.into_iter().map(|(len, order)| (len * PAGE, PAGE << order)) {
                 let Some(start) = frames.take(len, align, []) else { continue };

@@ -7,16 +7,17 @@ use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::slice;
 use ringfence_base::{Mmio, Pages};
-use ringfence_boot::{BootInfo, ImageLayout, RangeSet};
+use ringfence_boot::{BootInfo, ImageLayout};
 use ringfence_kernel::acpi::{Numa, PhysicalMemory};
 use ringfence_kernel::frames::{PAGE, pages_around, pages_within};
+use ringfence_types::FixedRangeSet;
 use spin::Once;
 
 /// The BIOS and its option ROMs use the first MiB whatever the map says.
 const BIOS_END: u64 = 1 << 20;
 
 /// The RAM that the kernel uses or may use, the image included.
-static OURS: Once<RangeSet> = Once::new();
+static OURS: Once<FixedRangeSet> = Once::new();
 static NUMA: Once<Numa> = Once::new();
 
 /// Builds the kernel's page tables, switches to them, and frees the usable RAM.
@@ -48,7 +49,7 @@ pub unsafe fn take_over(info: &BootInfo) {
 }
 
 /// The usable RAM that holds neither the image nor the configuration.
-pub fn unoccupied(info: &BootInfo) -> RangeSet {
+pub fn unoccupied(info: &BootInfo) -> FixedRangeSet {
     let image = ImageLayout::current();
     let mut free = info.usable.clone();
     free.remove(image.code.start..image.variables.end);
@@ -63,7 +64,7 @@ pub fn set_nodes(numa: Numa) {
 }
 
 pub fn ours() -> impl Iterator<Item = Range<u64>> {
-    OURS.get().into_iter().flat_map(RangeSet::iter)
+    OURS.get().into_iter().flat_map(FixedRangeSet::iter)
 }
 
 fn take(len: u64, align: u64, node: Option<u32>) -> Option<u64> {

@@ -3,13 +3,14 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
-#[cfg(test)]
 extern crate alloc;
 
 mod address;
 mod frames;
 mod page;
+mod ranges;
 
 pub use address::{MacAddress, PciAddress};
 pub use frames::{BatchCount, FrameCount, LARGEST_BATCH, LONGEST_FRAME, SHORTEST_FRAME};
 pub use page::PageSize;
+pub use ranges::{FixedRangeSet, RangeSet, RangeStorage};
