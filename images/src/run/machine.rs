@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use ringfence_config::{Config, Console, PortId, Protection};
+use ringfence_config::{Config, Console, PortId};
 use ringfence_lab::{Boot, Firmware, Lab, Machine, Nic, modelled_card};
 use ringfence_model::Variant;
 use serde_json::json;
@@ -59,9 +59,10 @@ pub fn describe(arguments: &Arguments, settings: &Settings, media: &Path) -> Res
         return Ok(slots.fold(machine, |machine, slot| add_card(machine, arguments.nic, slot)));
     };
     // With protection off the host's IOMMU still confines the ports, and they may share a group.
-    machine = match config.protection {
-        Protection::Off => machine.without_iommu(),
-        _ => machine.iommu(&width),
+    machine = if config.protection.mode().translates {
+        machine.iommu(&width)
+    } else {
+        machine.without_iommu()
     };
     if vfio::has_kvm() {
         machine = machine.kvm();

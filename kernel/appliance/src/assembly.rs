@@ -18,7 +18,7 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::cell::RefCell;
 use ringfence_base::Simd;
-use ringfence_config::{Config, Protection, Vector};
+use ringfence_config::{Config, Vector};
 use ringfence_drivers::nic::{NicError, Settings};
 use ringfence_drivers::pci::Bus;
 use ringfence_forward::policy::filter::Filter;
@@ -60,7 +60,7 @@ impl Assembly<'_> {
 
     fn open(&mut self, wanted: &[bool]) -> Vec<Option<Result<Opened, NicError>>> {
         let Config { protection, flow_control, .. } = *self.config;
-        let allow_iommu_bypass = protection == Protection::Off;
+        let allow_iommu_bypass = !protection.mode().translates;
         let settings = Settings { flow_control, allow_iommu_bypass, simd: self.simd() };
         self.survey.open(self.hardware, wanted, settings)
     }
@@ -111,14 +111,18 @@ impl Assembly<'_> {
 
     /// The one domain of `protection=shared`. The management port stays out even of that.
     fn shared_space(&self, layout: &Layout) -> Result<Option<Space>, Refusal> {
-        if self.config.protection != Protection::Shared {
+        let mode = self.config.protection.mode();
+        if !mode.shared_domain {
             return Ok(None);
         }
         let ports = self.survey.candidates.iter().zip(&layout.roles);
         let members = ports.filter(|(_, role)| !matches!(role, Role::Unused | Role::Management));
         let members: Vec<_> = members.map(|(port, _)| port.address).collect();
-        let options =
-            DomainOptions { page_size: self.config.page_size, read_write: true, deferred: false };
+        let options = DomainOptions {
+            page_size: self.config.page_size,
+            read_write: mode.read_write,
+            deferred: mode.deferred_invalidation,
+        };
         self.guard.space(&members, options).map(Some)
     }
 
@@ -128,7 +132,7 @@ impl Assembly<'_> {
         let space = match shared.filter(|_| role != Role::Management) {
             Some(shared) => shared.clone(),
             None => {
-                let deferred = self.config.protection == Protection::Deferred;
+                let deferred = self.config.protection.mode().deferred_invalidation;
                 let options =
                     DomainOptions { page_size: self.config.page_size, read_write: false, deferred };
                 self.guard.space(&[function.address()], options)?

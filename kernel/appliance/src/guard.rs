@@ -8,7 +8,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 use ringfence_base::{DmaPermit, Mapper};
-use ringfence_config::{Config, Protection, Rmrr};
+use ringfence_config::{Config, Rmrr};
 use ringfence_drivers::pci::{Bus, ChipsetMask, Function, Weakness};
 use ringfence_iommu::{
     self as iommu, Dmar, Domain, DomainOptions, Iommu, Options, RmrrPolicy, Topology, Unconfined,
@@ -69,7 +69,7 @@ impl Guard {
         let mut weaknesses: Vec<_> = failed.iter().map(ToString::to_string).collect();
 
         let machine = hardware.machine.clone();
-        let (enforcer, dmar) = if config.protection == Protection::Off {
+        let (enforcer, dmar) = if !config.protection.mode().translates {
             let dmar = dmar.ok().flatten();
             (Enforcer::Nothing(Arc::new(Unconfined::take_over(machine, dmar.as_ref())?)), dmar)
         } else {
@@ -85,7 +85,7 @@ impl Guard {
                 Some(dmar),
             )
         };
-        weaknesses.extend(weakness_of(config.protection).map(String::from));
+        weaknesses.extend(config.protection.mode().weakness.map(String::from));
         Ok(Self { enforcer, dmar, weaknesses })
     }
 
@@ -161,19 +161,6 @@ pub fn stop_bus_masters(hardware: &Hardware) {
     let bus = Bus::scan(hardware.machine.clone(), &hardware.ecam);
     let dmar = hardware.dmar.as_deref().and_then(|table| Dmar::parse(table).ok());
     quiet_bus(&bus, dmar.as_ref(), &Options { ram: hardware.ram.clone(), ..Options::default() });
-}
-
-fn weakness_of(protection: Protection) -> Option<&'static str> {
-    match protection {
-        Protection::Isolated | Protection::Shadow | Protection::Strict => None,
-        Protection::Shared => {
-            Some("protection=shared: every port can read and write all ports' rings and frames")
-        }
-        Protection::Deferred => Some(
-            "protection=deferred: a card can reach a buffer for up to 10 ms after giving it back",
-        ),
-        Protection::Off => Some("protection=off: every card can read and write all memory"),
-    }
 }
 
 /// What a port's addresses mean.

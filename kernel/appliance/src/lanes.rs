@@ -10,7 +10,7 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use ringfence_config::{self as config, Config, Protection};
+use ringfence_config::{self as config, Buffers, Config};
 use ringfence_forward::policy::bridge::MacTable;
 use ringfence_forward::policy::filter::Filter;
 use ringfence_forward::policy::probe::Pacer;
@@ -133,7 +133,9 @@ impl<'a> Builder<'a> {
     /// One receive queue of `from` joined to one transmit queue of `to`.
     fn add_direction(&mut self, from: usize, to: usize) -> Result<(), Refusal> {
         let core = self.place_near(from);
-        if self.config.protection != Protection::Shadow && !self.config.inspects_frames() {
+        if self.config.protection.mode().buffers != Buffers::Copied
+            && !self.config.inspects_frames()
+        {
             return self.add_zero_copy(core, from, to);
         }
         let (source, sink) = (self.site(from).source()?, self.site(to).sink()?);
@@ -148,7 +150,7 @@ impl<'a> Builder<'a> {
         let (from, to) = (&self.sites[&from], &self.sites[&to]);
         let (receiver, sender) = (from.space.mapper(), to.space.mapper());
         let Config { protection, batch, .. } = *self.config;
-        if matches!(protection, Protection::Strict | Protection::Deferred) {
+        if protection.mode().buffers == Buffers::MappedPerFrame {
             let geometry = Geometry::paged(from.buffers, entries);
             let pool = from.pool(geometry.bytes(), PageSize::Size4K)?;
             let buffers = MappedPerFrame::new(geometry, pool, receiver, sender);
@@ -158,8 +160,7 @@ impl<'a> Builder<'a> {
             let pool =
                 from.pool(geometry.bytes(), from.space.page_size().max(to.space.page_size()))?;
             let granted = pool.grant(&*receiver)?;
-            let lent =
-                if protection == Protection::Shared { granted } else { pool.lend(&*sender)? };
+            let lent = if protection.mode().shared_domain { granted } else { pool.lend(&*sender)? };
             self.add_lane(
                 core,
                 Wire::new(inlet, outlet, MappedOnce { geometry, granted, lent }, batch).into(),

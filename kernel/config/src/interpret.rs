@@ -10,8 +10,8 @@ use crate::error::{Error, Quoted};
 use crate::ports::Ports;
 use crate::value::lookup;
 use crate::{
-    Action, Bridge, Config, Generator, Management, Mirror, MirrorFrames, OnPanic, Protection, Rmrr,
-    Rule, StaticAddress, Vector, Wire,
+    Action, Bridge, Buffers, Config, Generator, Management, Mirror, MirrorFrames, OnPanic,
+    Protection, Rmrr, Rule, StaticAddress, Vector, Wire,
 };
 
 pub(crate) const PAGE_SIZES: [(&str, PageSize); 3] =
@@ -239,7 +239,7 @@ fn check_names(tables: &[Table]) -> Result<(), Error> {
 
 fn check_protection(document: &Document, config: &Config) -> Result<(), Error> {
     let protection = config.protection;
-    if !matches!(protection, Protection::Strict | Protection::Deferred) {
+    if protection.mode().buffers != Buffers::MappedPerFrame {
         return Ok(());
     }
     let tables =

@@ -17,6 +17,7 @@ mod error;
 mod interpret;
 mod model;
 mod ports;
+mod protection;
 mod rule;
 mod syntax;
 mod value;
@@ -27,6 +28,7 @@ pub use error::Error;
 pub use model::{
     Bridge, Config, Console, Generator, Management, Mirror, NamedPort, PortId, StaticAddress, Wire,
 };
+pub use protection::{Buffers, ProtectionMode};
 pub use rule::{MAX_RULES, PortRange, Prefix, Rule};
 
 use document::Document;

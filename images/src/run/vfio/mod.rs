@@ -8,7 +8,7 @@ mod tests;
 use std::fs::File;
 
 use anyhow::{Result, bail};
-use ringfence_config::{Config, PortId, Protection};
+use ringfence_config::{Config, PortId};
 use ringfence_types::PciAddress;
 
 use super::machine::memory_mib;
@@ -20,7 +20,7 @@ pub fn claim(ports: [PciAddress; 2], bind: bool, config: &Config) -> Result<Vec<
     let host = Host::this()?;
     let names = ports.map(sysfs_name);
     let problems =
-        host.problems(&names, bind, config.protection != Protection::Off, memory_mib(config));
+        host.problems(&names, bind, config.protection.mode().translates, memory_mib(config));
     if !problems.is_empty() {
         bail!("this host cannot pass the ports through yet:\n\n{}", problems.join("\n\n"));
     }
