@@ -23,6 +23,13 @@ mod start;
 use exceptions::Handlers;
 use ringfence_boot::BootInfo;
 
+// Cargo unifies features, so any crate that is linked in could turn this one on for all.
+const _: () = assert!(
+    !ringfence_base::UNCHECKED,
+    "a crate in the image turns on the feature `unchecked`, with which safe code can undo the \
+     isolation; depend on Ringfence's crates with `default-features = false`, and not on ringfence-hw"
+);
+
 const STACK_SIZE: u64 = 512 * 1024;
 
 /// Called by each of the entries in `ringfence_boot`.

@@ -12,11 +12,10 @@ const PAGE: usize = 4096;
 const LARGEST_HEAP_ALIGNMENT: usize = 2 << 20;
 
 /// A zeroed heap block that lives as long as any [`Pages`] refer to it.
-pub(crate) struct Allocation {
+struct Allocation {
     block: NonNull<u8>,
     layout: Layout,
     start: NonNull<u8>,
-    len: usize,
 }
 
 // SAFETY: the block is only ever reached through `Pages`, and freed once.
@@ -25,7 +24,7 @@ unsafe impl Send for Allocation {}
 unsafe impl Sync for Allocation {}
 
 impl Allocation {
-    pub(crate) fn new(len: usize, align: usize) -> Arc<Self> {
+    fn new(len: usize, align: usize) -> Arc<Self> {
         // Aligning by hand lets the allocator hand out untouched zero pages instead of clearing them.
         let align = align.clamp(PAGE, LARGEST_HEAP_ALIGNMENT);
         let size = len.checked_add(align).expect("block too large");
@@ -35,15 +34,7 @@ impl Allocation {
         let block = block.unwrap_or_else(|| handle_alloc_error(layout));
         // SAFETY: the block has `align` spare bytes.
         let start = unsafe { block.add(block.align_offset(align)) };
-        Arc::new(Self { block, layout, start, len })
-    }
-
-    pub(crate) fn start(&self) -> NonNull<u8> {
-        self.start
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.len
+        Arc::new(Self { block, layout, start })
     }
 }
 
@@ -72,7 +63,11 @@ impl HostMemory {
         let mut blocks = self.blocks.write();
         let free = blocks.last().map_or(self.base, |last| last.physical() + last.size() as u64);
         let physical = free.next_multiple_of(align.max(PAGE) as u64);
-        let pages = Pages::on_heap(Allocation::new(len, align), physical);
+        let allocation = Allocation::new(len, align);
+        // SAFETY: the block is new, and `owner` keeps it for as long as any handle on it lives.
+        // The physical address is made up, which is why the image is built without this type.
+        let mut pages = unsafe { Pages::new(allocation.start, physical, len) };
+        pages.owner = Some(allocation);
         blocks.push(pages.part(0, len));
         pages
     }

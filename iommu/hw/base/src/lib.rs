@@ -8,26 +8,40 @@
 extern crate alloc;
 
 mod circular;
+mod claims;
 mod clock;
 mod copy;
+#[cfg(feature = "unchecked")]
 mod host;
 mod machine;
 mod mapping;
 mod mmio;
 mod pages;
+mod platform;
 mod pool;
 mod simd;
 mod slots;
+#[cfg(feature = "unchecked")]
+mod virtual_time;
 
 pub use circular::CircularArray;
-pub use clock::{Clock, TimeSource, TimedOut, VirtualTime, yield_now};
+pub use claims::ClaimError;
+pub use clock::{Clock, TimeSource, TimedOut, yield_now};
+#[cfg(feature = "unchecked")]
 pub use host::HostMemory;
 pub use machine::{Machine, OutOfMemory};
 pub use mapping::{Access, BufferRun, DmaPermit, Iova, MapError, Mapper};
 pub use mmio::{Mmio, Register, Registers};
 pub use pages::Pages;
+pub use platform::{IommuToken, Platform};
 pub use pool::{Descriptors, DeviceReads, DeviceWrites, Direction, Pool};
 pub use simd::Simd;
 #[doc(hidden)]
 pub use simd::{Chunk, splat};
 pub use slots::{SLOT_REACH, Slots};
+#[cfg(feature = "unchecked")]
+pub use virtual_time::VirtualTime;
+
+/// Whether anything in this build turned the feature `unchecked` on. Every crate's feature of that
+/// name turns on this one's, so the image needs only one assertion.
+pub const UNCHECKED: bool = cfg!(feature = "unchecked");

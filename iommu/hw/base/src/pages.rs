@@ -1,6 +1,5 @@
 //! Physical memory that hardware may read or write behind the compiler's back.
 
-use crate::host::Allocation;
 use crate::{Simd, copy};
 use alloc::sync::Arc;
 use core::arch::x86_64::{_mm_clflush, _mm_mfence};
@@ -15,7 +14,8 @@ pub struct Pages {
     start: NonNull<u8>,
     physical: u64,
     len: usize,
-    owner: Option<Arc<Allocation>>,
+    /// What keeps the memory alive, if it is not there for ever.
+    pub(crate) owner: Option<Arc<dyn Send + Sync>>,
 }
 
 // SAFETY: the memory holds plain bytes and no reference into it exists. Another core writing to it
@@ -32,10 +32,6 @@ impl Pages {
     /// else uses them.
     pub unsafe fn new(start: NonNull<u8>, physical: u64, len: usize) -> Self {
         Self { start, physical, len, owner: None }
-    }
-
-    pub(crate) fn on_heap(allocation: Arc<Allocation>, physical: u64) -> Self {
-        Self { start: allocation.start(), physical, len: allocation.len(), owner: Some(allocation) }
     }
 
     /// The physical address of the first byte.
