@@ -12,11 +12,12 @@ need = @command -v $(1) >/dev/null || { \
 	apt="$$([ "$$(id -u)" = 0 ] || echo sudo) apt-get -qq -o DPkg::Lock::Timeout=300"; \
 	{ $$apt update || true; } && $$apt install -y --no-install-recommends $(2) >/dev/null; }
 
-.PHONY: help run test interop lint bench dist linker valgrind xz
+.PHONY: help run test compat interop lint bench dist linker valgrind xz
 
 help:
 	@echo 'make run      boot the box in QEMU, send traffic, show counters (ARGS="--nic igb")'
 	@echo 'make test     run the tests'
+	@echo 'make compat   check that code written against each release still compiles'
 	@echo "make interop  run the slow tests: other people's drivers, passthrough, installing"
 	@echo 'make lint     check formatting and lints'
 	@echo 'make bench    run the benchmarks (ARGS=help)'
@@ -27,6 +28,10 @@ run: linker
 
 test: linker valgrind
 	$(CARGO) test --locked --workspace --no-fail-fast
+
+compat: linker
+	$(call need,git,git)
+	$(CARGO) run --locked -p ringfence-releases
 
 interop: linker
 	$(call need,git,git)
