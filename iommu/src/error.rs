@@ -4,9 +4,10 @@ use alloc::string::{String, ToString};
 use ringfence_base::{MapError, OutOfMemory};
 use ringfence_types::PciAddress;
 
-/// Why VT-d cannot be used, a port cannot be confined, or a change did not take effect.
+/// Why the IOMMU cannot be used, a function cannot be confined, or a change did not take effect.
 ///
-/// `unit` is the physical address of a remapping unit's registers.
+/// `unit` is the physical address of a remapping unit's registers. The variants that name VT-d come
+/// only from its driver.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message says what its variant and fields mean")]
@@ -83,6 +84,9 @@ pub enum Error {
     NotMapped { iova: u64, len: u64 },
     #[error("VT-d tables: {0}")]
     OutOfMemory(#[from] OutOfMemory),
+    /// Any other refusal, in the words of the back end.
+    #[error("{0}")]
+    Backend(String),
 }
 
 impl From<Error> for MapError {

@@ -1,22 +1,37 @@
 //! Stopping all DMA from the panic path.
 
 use crate::Error;
-use crate::unit::Unit;
+use crate::backend::Backend;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-/// Denies every device all memory. It allocates nothing, and no held lock can block it.
-#[derive(Clone)]
-pub struct KillSwitch(pub(crate) Vec<Arc<Unit>>);
+/// Stops all DMA, from any core. Engaging it allocates nothing, and no held lock can block it.
+///
+/// The default one has no IOMMU behind it, for a box whose take-over failed.
+#[derive(Clone, Default)]
+pub struct KillSwitch {
+    backend: Option<Arc<dyn Backend>>,
+    first: Vec<Arc<dyn Fn() + Send + Sync>>,
+}
 
 impl KillSwitch {
-    /// Stops all DMA until the next boot, that of RMRR owners too. Every unit is tried, and the
-    /// first failure is returned.
+    pub(crate) fn new(backend: Arc<dyn Backend>) -> Self {
+        Self { backend: Some(backend), first: Vec::new() }
+    }
+
+    /// Makes the switch call `stop` before it turns to the IOMMU. Use it to turn bus mastering
+    /// off, which is all that stops a device where nothing translates. `stop` must neither
+    /// allocate nor wait for a lock.
+    #[must_use]
+    pub fn preceded_by(mut self, stop: impl Fn() + Send + Sync + 'static) -> Self {
+        self.first.push(Arc::new(stop));
+        self
+    }
+
+    /// Stops all DMA until the next boot, even that of devices which firmware drives. Every unit
+    /// is tried, and the first failure is returned.
     pub fn engage(&self) -> Result<(), Error> {
-        let mut outcome = Ok(());
-        for unit in &self.0 {
-            outcome = outcome.and(unit.kill());
-        }
-        outcome
+        self.first.iter().for_each(|stop| stop());
+        self.backend.as_ref().map_or(Ok(()), |backend| backend.kill())
     }
 }

@@ -1,44 +1,46 @@
-//! Intel VT-d: the DMAR table, units, domains, invalidation and faults.
+//! One interface to the machine's IOMMU, or to the lack of one.
 //!
-//! [`Dmar::parse`] reads the firmware's table and [`Plan`] judges it. [`Iommu::take_over`] turns
-//! translation on with every device denied, and each [`Domain`] then grants some ports their pools.
+//! [`FirmwareTable::read`] finds out which IOMMU the machine has. [`Iommu::enable`] turns
+//! translation on with every device denied, and each [`Domain`] then grants some functions their
+//! pools. [`Iommu::bypass`] gives the same types with nothing confined.
 //!
-//! Register and descriptor layouts were checked against Linux 6.12; a file name in a comment is
-//! in its `drivers/iommu/intel`.
+//! | Module | Holds |
+//! |---|---|
+//! | `none` | The back end that confines nothing |
+//! | `remapping` | The back end for every real IOMMU: device addresses, page tables, reserved memory, and the rule that an address is reused only after its invalidation |
+//! | `remapping::driver` | The traits through which `remapping` reaches the hardware |
+//! | [`vtd`] | The driver for Intel VT-d |
+//! | `firmware` | The list of drivers, and the choice among them |
 
 #![no_std]
 
 extern crate alloc;
 
-mod context;
-mod coverage;
-mod dmar;
+mod backend;
+mod compat;
 mod domain;
 mod error;
 mod fault;
-mod few;
+mod firmware;
 mod iommu;
-mod iova;
 mod kill;
-mod paging;
-mod plan;
-mod ranges;
-mod reserved;
-mod table;
+mod none;
+mod options;
+mod remapping;
+mod text;
 mod topology;
-mod unconfined;
-mod unit;
+pub mod vtd;
 
-pub use dmar::{Dmar, DmarError, Scope, Structure, StructureBody};
+#[doc(hidden)]
+pub use compat::*;
 pub use domain::{Counters, Domain, DomainOptions, Grant};
 pub use error::Error;
-pub use fault::{Fault, FaultKind, Polled};
-pub use iommu::{Iommu, Options};
+pub use fault::{DmaFault, FaultKind, Polled};
+pub use firmware::FirmwareTable;
+pub use iommu::Iommu;
 pub use kill::KillSwitch;
-pub use plan::Plan;
-pub use reserved::{RmrrPolicy, rmrr_owners};
+pub use options::{Options, RmrrPolicy};
 pub use topology::Topology;
-pub use unconfined::Unconfined;
 
 /// The bytes of the smallest page, and of every table.
 const PAGE: u64 = 4096;

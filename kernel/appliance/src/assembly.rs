@@ -1,7 +1,7 @@
 //! Puts a box together: ports into domains, queues into lanes, lanes onto cores.
 
 use crate::Hardware;
-use crate::guard::{Guard, Space};
+use crate::guard::Guard;
 use crate::lanes::Builder;
 use crate::layout::{Candidate, Layout, Role};
 use crate::management::ManagementPort;
@@ -20,16 +20,14 @@ use core::cell::RefCell;
 use ringfence_base::Simd;
 use ringfence_config::{Config, Vector};
 use ringfence_drivers::nic::{NicError, Settings};
-use ringfence_drivers::pci::Bus;
 use ringfence_forward::policy::filter::Filter;
-use ringfence_iommu::DomainOptions;
+use ringfence_iommu::{Domain, DomainOptions};
 use ringfence_manage::PortStatus;
 use ringfence_types::PciAddress;
 
 pub(crate) struct Assembly<'a> {
     pub(crate) hardware: &'a Hardware,
     pub(crate) config: &'a Config,
-    pub(crate) bus: &'a Bus,
     pub(crate) guard: &'a mut Guard,
     pub(crate) survey: &'a mut Survey,
 }
@@ -41,7 +39,7 @@ impl Assembly<'_> {
         let opened = self.open(wanted);
         let layout = Layout::new(self.config, &self.survey.candidates)?;
         let filter = self.filter(&layout)?;
-        let shared = self.shared_space(&layout)?;
+        let shared = self.shared_domain(&layout)?;
         self.join(layout, opened, filter, shared)
     }
 
@@ -70,7 +68,7 @@ impl Assembly<'_> {
         layout: Layout,
         opened: Vec<Option<Result<Opened, NicError>>>,
         filter: Option<Filter>,
-        shared: Option<Space>,
+        shared: Option<Domain>,
     ) -> Result<Running, Refusal> {
         let (hardware, config, simd) = (self.hardware, self.config, self.simd());
         let (mut sites, mut resets) = (BTreeMap::new(), Vec::new());
@@ -79,7 +77,7 @@ impl Assembly<'_> {
             let Some(port) = port.filter(|_| role != Role::Unused) else { continue };
             let Opened { nic, reset } = usable(port, self.survey.candidates[index].address)?;
             let port = self.port(index, role, shared.as_ref())?;
-            let node = self.guard.node_of(port.function.address(), self.bus);
+            let node = self.guard.iommu.node_of(port.function.address());
             let port = Rc::new(RefCell::new(port));
             sites.insert(index, Site::new(nic, port, node, hardware.machine.clone(), config, simd));
             resets.push(reset);
@@ -110,7 +108,7 @@ impl Assembly<'_> {
     }
 
     /// The one domain of `protection=shared`. The management port stays out even of that.
-    fn shared_space(&self, layout: &Layout) -> Result<Option<Space>, Refusal> {
+    fn shared_domain(&self, layout: &Layout) -> Result<Option<Domain>, Refusal> {
         let mode = self.config.protection.mode();
         if !mode.shared_domain {
             return Ok(None);
@@ -123,26 +121,26 @@ impl Assembly<'_> {
             read_write: mode.read_write,
             deferred: mode.deferred_invalidation,
         };
-        self.guard.space(&members, options).map(Some)
+        Ok(Some(self.guard.iommu.domain(&members, options)?))
     }
 
-    fn port(&mut self, index: usize, role: Role, shared: Option<&Space>) -> Result<Port, Refusal> {
+    fn port(&mut self, index: usize, role: Role, shared: Option<&Domain>) -> Result<Port, Refusal> {
         let function = self.survey.functions[index].clone();
         let weaknesses = self.guard.confine(&function)?;
-        let space = match shared.filter(|_| role != Role::Management) {
+        let domain = match shared.filter(|_| role != Role::Management) {
             Some(shared) => shared.clone(),
             None => {
                 let deferred = self.config.protection.mode().deferred_invalidation;
                 let options =
                     DomainOptions { page_size: self.config.page_size, read_write: false, deferred };
-                self.guard.space(&[function.address()], options)?
+                self.guard.iommu.domain(&[function.address()], options)?
             }
         };
         let status = PortStatus {
             role: role.name(),
             ..idle_status(&self.survey.candidates[index], self.config)
         };
-        Ok(Port { weaknesses, ..Port::new(function, space, label(&status), status) })
+        Ok(Port { weaknesses, ..Port::new(function, domain, label(&status), status) })
     }
 }
 

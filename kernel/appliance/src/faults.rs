@@ -5,14 +5,14 @@ use alloc::format;
 use alloc::string::String;
 use core::fmt;
 use core::time::Duration;
-use ringfence_iommu::Fault;
+use ringfence_iommu::DmaFault;
 
 const SHOWN_PER_WINDOW: u32 = 8;
 const WINDOW: Duration = Duration::from_secs(5);
 const REMEMBERED: usize = 8;
 
 struct Blamed {
-    fault: Fault,
+    fault: DmaFault,
     name: Option<String>,
 }
 
@@ -35,7 +35,7 @@ pub(crate) struct FaultLog {
 
 impl FaultLog {
     /// `name` is that of the port that caused it.
-    pub(crate) fn record(&mut self, fault: Fault, name: Option<String>, now: Duration) {
+    pub(crate) fn record(&mut self, fault: DmaFault, name: Option<String>, now: Duration) {
         let fault = Blamed { fault, name };
         self.total += 1;
         if self.latest.len() == REMEMBERED {

@@ -148,7 +148,7 @@ impl<'a> Builder<'a> {
     fn add_zero_copy(&mut self, core: usize, from: usize, to: usize) -> Result<(), Refusal> {
         let ((inlet, entries), (outlet, _)) = (self.site(from).inlet()?, self.site(to).outlet()?);
         let (from, to) = (&self.sites[&from], &self.sites[&to]);
-        let (receiver, sender) = (from.space.mapper(), to.space.mapper());
+        let (receiver, sender) = (from.domain.mapper(), to.domain.mapper());
         let Config { protection, batch, .. } = *self.config;
         if protection.mode().buffers == Buffers::MappedPerFrame {
             let geometry = Geometry::paged(from.buffers, entries);
@@ -158,7 +158,7 @@ impl<'a> Builder<'a> {
         } else {
             let geometry = Geometry::packed(from.buffers, entries);
             let pool =
-                from.pool(geometry.bytes(), from.space.page_size().max(to.space.page_size()))?;
+                from.pool(geometry.bytes(), from.domain.page_size().max(to.domain.page_size()))?;
             let granted = pool.grant(&*receiver)?;
             let lent = if protection.mode().shared_domain { granted } else { pool.lend(&*sender)? };
             self.add_lane(

@@ -24,9 +24,10 @@ mod site;
 mod supervisor;
 mod survey;
 
-pub use guard::{KillSwitch, stop_bus_masters};
+pub use guard::stop_bus_masters;
 pub use ringfence_drivers::pci::EcamRegion;
 pub use ringfence_forward::Worker;
+pub use ringfence_iommu::KillSwitch;
 
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -40,7 +41,6 @@ use refusal::Refusal;
 use ringfence_base::{Clock, Machine};
 use ringfence_config::Config;
 use ringfence_drivers::pci::{Bus, Function};
-use ringfence_iommu::Iommu;
 use ringfence_manage::{FramePort, Status, Subject};
 use running::{Running, Stage};
 use survey::Survey;
@@ -101,8 +101,7 @@ impl Appliance {
             (Some(problem), _) => (None, Some(problem)),
             (None, Err(Refusal(problem))) => (None, Some(problem.clone())),
             (None, Ok(guard)) => {
-                let mut assembly =
-                    Assembly { hardware, config, bus: &bus, guard, survey: &mut survey };
+                let mut assembly = Assembly { hardware, config, guard, survey: &mut survey };
                 match assembly.run(&wanted) {
                     Ok(running) => (Some(running), None),
                     Err(Refusal(problem)) => (assembly.run_management_alone(), Some(problem)),
@@ -195,8 +194,8 @@ impl Appliance {
     }
 
     fn poll_faults(&mut self, now: Duration) {
-        let Some(iommu) = self.guard.as_ref().and_then(Guard::iommu) else { return };
-        let polled = iommu.poll_faults(FAULTS_PER_POLL, |fault| {
+        let Some(guard) = &self.guard else { return };
+        let polled = guard.iommu.take_faults(FAULTS_PER_POLL, |fault| {
             let name = self.running.as_ref().and_then(|running| running.blame(fault.source));
             self.faults.record(fault, name, now);
         });
@@ -210,8 +209,9 @@ impl Appliance {
 
     /// A handle that stops all DMA, for the panic path.
     pub fn kill_switch(&self) -> KillSwitch {
-        let iommu = self.guard.as_ref().and_then(Guard::iommu).map(Iommu::kill_switch);
-        KillSwitch { iommu, ports: self.functions.clone() }
+        let switch = self.guard.as_ref().map(|guard| guard.iommu.kill_switch()).unwrap_or_default();
+        let ports = self.functions.clone();
+        switch.preceded_by(move || ports.iter().for_each(Function::disable_bus_master))
     }
 }
 

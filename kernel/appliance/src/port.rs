@@ -1,6 +1,5 @@
 //! A port in use: what its supervisor, the fault handler and the status all see of it.
 
-use crate::guard::Space;
 use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -10,6 +9,7 @@ use ringfence_drivers::nic::{CardCounters, NicError};
 use ringfence_drivers::pci::{self, Function, Weakness};
 use ringfence_drivers::queue::QueueFault;
 use ringfence_forward::{DropReason, Fault, Phase, Remote, Tally};
+use ringfence_iommu::Domain;
 use ringfence_manage::{LinkStatus, PortStatus};
 
 pub(crate) type SharedPort = Rc<RefCell<Port>>;
@@ -57,7 +57,7 @@ pub(crate) enum State {
 
 pub(crate) struct Port {
     pub(crate) function: Function,
-    pub(crate) space: Space,
+    pub(crate) domain: Domain,
     /// The routes round the IOMMU that were open when it last started.
     pub(crate) weaknesses: Vec<Weakness>,
     /// The address, and the name if it has one.
@@ -80,10 +80,15 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    pub(crate) fn new(function: Function, space: Space, label: String, status: PortStatus) -> Self {
+    pub(crate) fn new(
+        function: Function,
+        domain: Domain,
+        label: String,
+        status: PortStatus,
+    ) -> Self {
         Self {
             function,
-            space,
+            domain,
             weaknesses: Vec::new(),
             label,
             inlets: Vec::new(),
@@ -153,7 +158,7 @@ impl Port {
 
     /// A card or bridge that lost power has forgotten its access controls.
     pub(crate) fn confine_again(&mut self) -> Result<(), Trouble> {
-        if let Space::Domain(_) = self.space {
+        if self.domain.confines() {
             let open = self.function.confine()?;
             let new = open.iter().filter(|weakness| !self.weaknesses.contains(weakness));
             new.for_each(|weakness| log::warn!("isolation: port {}: {weakness}", self.label));
@@ -165,7 +170,7 @@ impl Port {
     pub(crate) fn cut_off(&mut self) {
         self.attached = false;
         self.function.disable_bus_master();
-        if let Err(error) = self.space.detach(self.function.address()) {
+        if let Err(error) = self.domain.detach(self.function.address()) {
             // The card could still reach its pools, and a hostile one ignores its bus master bit.
             panic!("port {} cannot be cut off: {error}", self.label);
         }

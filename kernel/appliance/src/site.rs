@@ -1,6 +1,5 @@
 //! A port while the box is being put together: its queues and their memory are made here.
 
-use crate::guard::Space;
 use crate::port::SharedPort;
 use crate::refusal::Refusal;
 use alloc::sync::Arc;
@@ -9,6 +8,7 @@ use ringfence_config::Config;
 use ringfence_drivers::nic::Nic;
 use ringfence_drivers::queue::{BufferLayout, Ring};
 use ringfence_forward::{Geometry, Inlet, Outlet, Sink, Source};
+use ringfence_iommu::Domain;
 use ringfence_types::PageSize;
 
 /// Ring memory that the port has been granted and no queue uses yet.
@@ -21,7 +21,7 @@ struct Spare {
 pub(crate) struct Site {
     pub(crate) nic: Nic,
     pub(crate) port: SharedPort,
-    pub(crate) space: Space,
+    pub(crate) domain: Domain,
     pub(crate) node: Option<u32>,
     pub(crate) buffers: BufferLayout,
     machine: Arc<dyn Machine>,
@@ -39,12 +39,12 @@ impl Site {
         config: &Config,
         simd: Simd,
     ) -> Self {
-        let space = port.borrow().space.clone();
+        let domain = port.borrow().domain.clone();
         let buffers = nic.buffer_layout(config.buffer);
         Self {
             nic,
             port,
-            space,
+            domain,
             node,
             buffers,
             machine,
@@ -71,8 +71,8 @@ impl Site {
         {
             Some(spare) => spare,
             None => {
-                let pool = self.pool(bytes, self.space.page_size().min(PageSize::Size2M))?;
-                Spare { address: pool.grant(&*self.space.mapper())?, pool, used: 0 }
+                let pool = self.pool(bytes, self.domain.page_size().min(PageSize::Size2M))?;
+                Spare { address: pool.grant(&self.domain)?, pool, used: 0 }
             }
         };
         let (memory, address) =
@@ -107,16 +107,16 @@ impl Site {
     pub(crate) fn source(&mut self) -> Result<Source, Refusal> {
         let (inlet, entries) = self.inlet()?;
         let geometry = Geometry::staggered(self.buffers, entries);
-        let pool = self.pool(geometry.bytes(), self.space.page_size())?;
-        let granted = pool.grant(&*self.space.mapper())?;
+        let pool = self.pool(geometry.bytes(), self.domain.page_size())?;
+        let granted = pool.grant(&self.domain)?;
         Ok(Source::new(inlet, geometry, pool, granted, self.simd))
     }
 
     /// A transmit queue with a pool that only this port may read.
     pub(crate) fn sink(&mut self) -> Result<Sink, Refusal> {
         let (outlet, entries) = self.outlet()?;
-        let pool = self.pool(Geometry::transmit(entries).bytes(), self.space.page_size())?;
-        let granted = pool.grant(&*self.space.mapper())?;
+        let pool = self.pool(Geometry::transmit(entries).bytes(), self.domain.page_size())?;
+        let granted = pool.grant(&self.domain)?;
         Ok(Sink::new(outlet, pool, granted, self.simd))
     }
 }

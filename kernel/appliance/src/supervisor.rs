@@ -104,7 +104,7 @@ impl Supervisor {
                 port.confine_again()?;
             }
             port.attached = true;
-            port.space.attach(port.function.address())?
+            port.domain.attach(port.function.address())?
         };
         self.nic.start(&permit).await?;
         self.take_trouble()?;

@@ -9,6 +9,7 @@ use core::fmt;
 use core::panic::PanicInfo;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use core::time::Duration;
+use ringfence_appliance::KillSwitch;
 use ringfence_config::OnPanic;
 use ringfence_kernel::acpi::Fadt;
 use ringfence_kernel::reset::Reset;
@@ -21,9 +22,6 @@ use x86_64::structures::DescriptorTablePointer;
 const NO_CORE: u32 = u32::MAX;
 const TIME_TO_STOP: Duration = Duration::from_millis(50);
 const SECONDS_TO_READ: u64 = 3;
-
-/// Returns whether DMA is known to have stopped.
-pub type KillSwitch = Box<dyn Fn() -> bool + Send + Sync>;
 
 // Each is set as soon as it is known.
 pub static ON_PANIC: Once<OnPanic> = Once::new();
@@ -57,7 +55,7 @@ pub fn fail(cause: fmt::Arguments) -> ! {
 fn report(cause: fmt::Arguments, halts: bool) {
     STOPPING.store(true, SeqCst);
     cores::interrupt_others();
-    let dma = match KILL_SWITCH.get().map(|engage| engage()) {
+    let dma = match KILL_SWITCH.get().map(|switch| switch.engage().is_ok()) {
         Some(true) => "all DMA is stopped",
         Some(false) => "DMA could not be stopped",
         None => "no port had been started",

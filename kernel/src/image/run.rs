@@ -110,8 +110,9 @@ impl Attendant {
 
 fn reboot() -> ! {
     info!("restarting, as the console asks");
-    if let Some(stop_dma) = panic::KILL_SWITCH.get() {
-        stop_dma();
+    if let Some(switch) = panic::KILL_SWITCH.get() {
+        // The reset that follows stops whatever this cannot.
+        let _ = switch.engage();
     }
     CONSOLES.lock().flush();
     panic::restart()

@@ -7,7 +7,6 @@ use crate::heap::FRAMES;
 use crate::machine::Metal;
 use crate::memory::{self, FirmwareMemory};
 use crate::{clock, console, cpu, panic, run};
-use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
@@ -42,8 +41,7 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
         None => Appliance::assemble(hardware, &config),
         Some(problem) => Appliance::refuse(hardware, problem),
     };
-    let kill_switch = appliance.kill_switch();
-    panic::KILL_SWITCH.call_once(|| Box::new(move || kill_switch.engage().is_ok()));
+    panic::KILL_SWITCH.call_once(|| appliance.kill_switch());
     for (index, mut worker) in appliance.take_workers() {
         others[index - 1].run(move || {
             loop {

@@ -47,30 +47,30 @@ impl Descriptor {
         Self([CONTEXT_CACHE | ONE_DEVICE | u64::from(domain) << DOMAIN_SHIFT | source, 0])
     }
 
-    pub(super) fn all_translations(can: Capabilities) -> Self {
-        Self::iotlb(can, GLOBAL, 0, 0)
+    pub(super) fn all_translations(capabilities: Capabilities) -> Self {
+        Self::iotlb(capabilities, GLOBAL, 0, 0)
     }
 
-    pub(super) fn domain(can: Capabilities, domain: u16) -> Self {
-        Self::iotlb(can, ONE_DOMAIN, domain, 0)
+    pub(super) fn domain(capabilities: Capabilities, domain: u16) -> Self {
+        Self::iotlb(capabilities, ONE_DOMAIN, domain, 0)
     }
 
     /// The smallest aligned block that holds `pages`, or the whole domain if the unit cannot
     /// invalidate such a block.
     pub(super) fn pages(
-        can: Capabilities,
+        capabilities: Capabilities,
         domain: u16,
         pages: &Range<u64>,
         change: PageChange,
     ) -> Self {
         let (first, last) = (pages.start / PAGE, (pages.end - 1) / PAGE);
         let mask = u64::BITS - (first ^ last).leading_zeros();
-        if !can.invalidates_pages() || mask > can.widest_mask() {
-            return Self::domain(can, domain);
+        if !capabilities.invalidates_pages() || mask > capabilities.widest_mask() {
+            return Self::domain(capabilities, domain);
         }
         let hint = if change == PageChange::Unmapped { LEAVES_ONLY } else { 0 };
         Self::iotlb(
-            can,
+            capabilities,
             SOME_PAGES,
             domain,
             ((first >> mask << mask) * PAGE) | hint | u64::from(mask),
@@ -78,9 +78,9 @@ impl Descriptor {
     }
 
     /// Draining makes the wait that follows cover DMA that was translated but is still on its way.
-    fn iotlb(can: Capabilities, scope: u64, domain: u16, high: u64) -> Self {
-        let reads = if can.drains_reads() { DRAIN_READS } else { 0 };
-        let writes = if can.drains_writes() { DRAIN_WRITES } else { 0 };
+    fn iotlb(capabilities: Capabilities, scope: u64, domain: u16, high: u64) -> Self {
+        let reads = if capabilities.drains_reads() { DRAIN_READS } else { 0 };
+        let writes = if capabilities.drains_writes() { DRAIN_WRITES } else { 0 };
         Self([IOTLB | scope | reads | writes | u64::from(domain) << DOMAIN_SHIFT, high])
     }
 

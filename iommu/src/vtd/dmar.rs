@@ -1,4 +1,4 @@
-//! The ACPI DMAR table, read as it stands. What it means for the box is [`Plan`](crate::Plan)'s job.
+//! The ACPI DMAR table, read as it stands. What it means for the box is [`Plan`](super::Plan)'s job.
 
 use alloc::string::String;
 use alloc::vec::Vec;

@@ -1,10 +1,11 @@
 //! The registers of one unit, and the commands that go through them (iommu.h, `DMAR_*_REG`).
 
 use super::Capabilities;
-use crate::plan::PlannedUnit;
+use crate::vtd::plan::{PlannedUnit, unit_name};
 use crate::{Error, FOUR_GIB, PAGE};
+use alloc::format;
 use core::time::Duration;
-use ringfence_base::{Clock, Machine, Mmio};
+use ringfence_base::{ClaimError, Clock, IommuToken, Mmio};
 
 const VER: usize = 0x00;
 const CAP: usize = 0x08;
@@ -29,54 +30,63 @@ const PMEN_ACTIVE: u32 = 1 << 0;
 /// The bits of GSTS that are states, and so must be written back with each command.
 const LASTING_STATES: u32 = 0x96ff_ffff;
 /// Units answer in microseconds, unless they must first drain DMA that is under way.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A bit of GCMD, and the bit of GSTS in the same place that answers it.
 #[derive(Clone, Copy)]
-pub(crate) struct Control {
+pub(crate) struct CommandBit {
     bit: u32,
     doing: &'static str,
     status: &'static str,
 }
 
-const fn control(bit: u32, doing: &'static str, status: &'static str) -> Control {
-    Control { bit: 1 << bit, doing, status }
+const fn command_bit(bit: u32, doing: &'static str, status: &'static str) -> CommandBit {
+    CommandBit { bit: 1 << bit, doing, status }
 }
 
-pub(crate) const TRANSLATION: Control = control(31, "switching translation", "GSTS.TES");
-const ROOT_POINTER: Control = control(30, "taking its root table", "GSTS.RTPS");
-const WRITE_BUFFER: Control = control(27, "flushing its write buffer", "GSTS.WBFS");
-pub(super) const QUEUE: Control = control(26, "switching its invalidation queue", "GSTS.QIES");
-pub(super) const REMAPPING: Control = control(25, "enabling interrupt remapping", "GSTS.IRES");
-pub(super) const INTERRUPT_POINTER: Control =
-    control(24, "taking its interrupt table", "GSTS.IRTPS");
-pub(super) const COMPATIBILITY: Control =
-    control(23, "blocking compatibility-format interrupts", "GSTS.CFIS");
+pub(crate) const TRANSLATION: CommandBit = command_bit(31, "switching translation", "GSTS.TES");
+const ROOT_POINTER: CommandBit = command_bit(30, "taking its root table", "GSTS.RTPS");
+const WRITE_BUFFER: CommandBit = command_bit(27, "flushing its write buffer", "GSTS.WBFS");
+pub(super) const QUEUE: CommandBit =
+    command_bit(26, "switching its invalidation queue", "GSTS.QIES");
+pub(super) const REMAPPING: CommandBit =
+    command_bit(25, "enabling interrupt remapping", "GSTS.IRES");
+pub(super) const INTERRUPT_POINTER: CommandBit =
+    command_bit(24, "taking its interrupt table", "GSTS.IRTPS");
+pub(super) const COMPATIBILITY: CommandBit =
+    command_bit(23, "blocking compatibility-format interrupts", "GSTS.CFIS");
 
 pub(crate) struct Registers {
     pub(crate) base: u64,
-    pub(crate) can: Capabilities,
+    pub(crate) capabilities: Capabilities,
     pub(super) mmio: Mmio,
     pub(super) clock: Clock,
 }
 
 impl Registers {
-    /// Maps a unit and reads what it is, changing nothing.
-    pub(crate) fn open(machine: &dyn Machine, planned: &PlannedUnit) -> Result<Self, Error> {
+    /// Claims a unit's registers and reads what it is, changing nothing.
+    pub(crate) fn open(token: &IommuToken, planned: &PlannedUnit) -> Result<Self, Error> {
         planned.check_base()?;
         let unit = planned.base;
-        let unmappable = || Error::BadBase { unit, why: "memory or out of range" };
-        let map = |len| machine.map_registers(unit, len).ok_or_else(unmappable);
+        let refusal = |error| match error {
+            ClaimError::Unmappable => Error::BadBase { unit, why: "memory or out of range" },
+            taken => Error::Backend(format!(
+                "the DMAR table puts a VT-d unit at {unit:#x}, but {taken}; update the firmware"
+            )),
+        };
+        let map = |len| token.claim(&unit_name(unit), unit, len).map_err(refusal);
         let mut mmio = map(planned.register_len)?;
-        let can = Capabilities { cap: mmio.read64(CAP), ecap: mmio.read64(ECAP) };
-        if matches!((can.cap, can.ecap), (0, 0) | (u64::MAX, u64::MAX)) {
+        let capabilities = Capabilities { cap: mmio.read64(CAP), ecap: mmio.read64(ECAP) };
+        if matches!((capabilities.cap, capabilities.ecap), (0, 0) | (u64::MAX, u64::MAX)) {
             return Err(Error::Absent { unit });
         }
-        let needed = can.fault_record(can.fault_records()).next_multiple_of(PAGE as usize);
+        // Older tables give no size, and the fault records may lie beyond the first page.
+        let needed =
+            capabilities.fault_record(capabilities.fault_records()).next_multiple_of(PAGE as usize);
         if needed > mmio.size() {
             mmio = map(needed)?;
         }
-        Ok(Self { base: unit, can, mmio, clock: machine.clock() })
+        Ok(Self { base: unit, capabilities, mmio, clock: token.platform().clock() })
     }
 
     /// The major and minor version of the architecture.
@@ -92,27 +102,28 @@ impl Registers {
         done: impl FnMut() -> bool,
     ) -> Result<(), Error> {
         let timeout = Error::Timeout { unit: self.base, doing, register };
-        self.clock.spin_until(PATIENCE, done).map_err(|_| timeout)
+        self.clock.spin_until(TIMEOUT, done).map_err(|_| timeout)
     }
 
-    pub(crate) fn is_on(&self, control: Control) -> bool {
+    pub(crate) fn is_on(&self, control: CommandBit) -> bool {
         self.mmio.read32(GSTS) & control.bit != 0
     }
 
-    /// The one writer of GCMD, which takes a single change at a time.
-    fn command(&self, control: Control, set: bool, awaited: bool) -> Result<(), Error> {
+    /// Sets or clears one bit of GCMD, and waits until its status bit is `awaited`. Nothing else
+    /// writes GCMD, which takes a single change at a time.
+    fn command(&self, control: CommandBit, set: bool, awaited: bool) -> Result<(), Error> {
         let others = self.mmio.read32(GSTS) & LASTING_STATES & !control.bit;
         self.mmio.write32(GCMD, if set { others | control.bit } else { others });
         self.wait(control.doing, control.status, || self.is_on(control) == awaited)
     }
 
     /// Brings a lasting state to `on`.
-    pub(crate) fn switch(&self, control: Control, on: bool) -> Result<(), Error> {
+    pub(crate) fn switch(&self, control: CommandBit, on: bool) -> Result<(), Error> {
         if self.is_on(control) == on { Ok(()) } else { self.command(control, on, on) }
     }
 
     /// Makes the unit take the pointer that was just written.
-    pub(super) fn latch(&self, pointer: Control) -> Result<(), Error> {
+    pub(super) fn latch(&self, pointer: CommandBit) -> Result<(), Error> {
         self.command(pointer, true, true)
     }
 
@@ -124,15 +135,20 @@ impl Registers {
 
     /// Lets new entries reach a unit that buffers writes. Any invalidation does so too.
     pub(super) fn flush_write_buffer(&self) -> Result<(), Error> {
-        if self.can.buffers_writes() { self.command(WRITE_BUFFER, true, false) } else { Ok(()) }
+        if self.capabilities.buffers_writes() {
+            self.command(WRITE_BUFFER, true, false)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn can_protect_all_memory(&self) -> bool {
-        self.can.protects_low_memory() && self.can.protects_high_memory()
+        self.capabilities.protects_low_memory() && self.capabilities.protects_high_memory()
     }
 
     pub(super) fn is_protecting(&self) -> bool {
-        let has_regions = self.can.protects_low_memory() || self.can.protects_high_memory();
+        let has_regions =
+            self.capabilities.protects_low_memory() || self.capabilities.protects_high_memory();
         has_regions && self.mmio.read32(PMEN) & (PMEN_ENABLE | PMEN_ACTIVE) != 0
     }
 

@@ -1,9 +1,10 @@
 //! Mapping and unmapping, with the rule that an address is free only once no unit has it cached.
 
-use super::{Counters, DomainOptions, Grant, View};
-use crate::Error;
-use crate::iova::Addresses;
-use crate::paging::Run;
+use super::driver::UnitDomain;
+use super::iova::IovaAllocator;
+use super::paging::PageRange;
+use crate::{Counters, DomainOptions, Error, Grant};
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -17,34 +18,40 @@ const DEFERRED_UNMAPS: usize = 250;
 const DEFERRED_TIME: Duration = Duration::from_millis(10);
 
 pub(super) struct Mappings {
-    pub(super) views: Vec<View>,
-    pub(super) addresses: Addresses,
+    pub(super) units: Vec<Box<dyn UnitDomain>>,
+    pub(super) allocator: IovaAllocator,
     /// By device address.
     pub(super) grants: BTreeMap<u64, Grant>,
     pub(super) counters: Counters,
+    /// The highest physical address that every unit can reach.
+    last_physical: u64,
     options: DomainOptions,
     clock: Clock,
     /// Cleared from the tables, but perhaps still cached.
-    stale: Vec<Run>,
+    stale: Vec<PageRange>,
     stale_since: Duration,
 }
 
 impl Grant {
-    fn run(&self) -> Run {
-        Run { addresses: self.iova..self.iova + self.len, page_size: self.page_size }
+    fn pages(&self) -> PageRange {
+        PageRange { addresses: self.iova..self.iova + self.len, page_size: self.page_size }
     }
 }
 
 impl Mappings {
     pub(super) fn new(
-        views: Vec<View>,
-        addresses: Addresses,
+        units: Vec<Box<dyn UnitDomain>>,
+        allocator: IovaAllocator,
         options: DomainOptions,
         clock: Clock,
     ) -> Self {
         Self {
-            views,
-            addresses,
+            last_physical: units
+                .iter()
+                .map(|unit| unit.limits().last_physical)
+                .fold(u64::MAX, u64::min),
+            units,
+            allocator,
             grants: BTreeMap::new(),
             counters: Counters::default(),
             options,
@@ -58,18 +65,20 @@ impl Mappings {
         let page_size =
             self.page_size_for(physical, len).ok_or(Error::BadPages { physical, len })?;
         let access = if self.options.read_write { Access::ReadWrite } else { access };
-        let iova = self.addresses.take(len, page_size, physical).or_else(|_| {
+        // When addresses run out, those that await a deferred invalidation may be enough.
+        let iova = self.allocator.allocate(len, page_size, physical).or_else(|_| {
             self.flush_stale()?;
-            self.addresses.take(len, page_size, physical)
+            self.allocator.allocate(len, page_size, physical)
         })?;
         let grant = Grant { iova, physical, len, access, page_size };
-        let run = grant.run();
-        let mapped = self.views.iter_mut().map(|view| view.map(&run, physical, access)).sum();
+        let pages = grant.pages();
+        let mapped = self.units.iter_mut().map(|unit| unit.map(&pages, physical, access)).sum();
         match mapped {
             Ok::<u64, _>(invalidations) => self.counters.invalidations += invalidations,
             Err(error) => {
-                // The first failure is the one to report. After a second the run stays stale.
-                let _ = self.revoke(run, false);
+                // Some pages may have been mapped. If revoking them fails too, their addresses stay
+                // out of use, and the first failure is still the one to report.
+                let _ = self.revoke(pages, false);
                 return Err(error);
             }
         }
@@ -81,7 +90,7 @@ impl Mappings {
     /// `None` unless the block is whole pages that every unit can address.
     fn page_size_for(&self, physical: u64, len: u64) -> Option<PageSize> {
         let last = physical.checked_add(len.checked_sub(1)?)?;
-        let addressable = self.views.iter().all(|view| last <= view.unit.last_physical);
+        let addressable = last <= self.last_physical;
         [PageSize::Size1G, PageSize::Size2M, PageSize::Size4K]
             .into_iter()
             .filter(|size| addressable && *size <= self.options.page_size)
@@ -90,26 +99,28 @@ impl Mappings {
 
     pub(super) fn unmap(&mut self, iova: u64, len: u64) -> Result<(), Error> {
         let grant = self.grants.get(&iova).filter(|grant| grant.len == len);
-        let run = grant.ok_or(Error::NotMapped { iova, len })?.run();
+        let pages = grant.ok_or(Error::NotMapped { iova, len })?.pages();
         self.grants.remove(&iova);
         self.counters.unmaps += 1;
-        self.revoke(run, self.options.deferred)
+        self.revoke(pages, self.options.deferred)
     }
 
-    fn revoke(&mut self, run: Run, deferred: bool) -> Result<(), Error> {
-        self.views.iter_mut().try_for_each(|view| view.clear(&run))?;
+    /// Clears `pages`, and frees their addresses once they are invalidated. If that is `deferred`
+    /// or fails, they wait among the stale ones.
+    fn revoke(&mut self, pages: PageRange, deferred: bool) -> Result<(), Error> {
+        self.units.iter_mut().try_for_each(|unit| unit.clear(&pages))?;
         let mut outcome = Ok(());
         if !deferred {
-            outcome = self.invalidate(Some(&run.addresses));
+            outcome = self.invalidate(Some(&pages.addresses));
             if outcome.is_ok() {
-                self.addresses.give_back(run.addresses, run.page_size);
+                self.allocator.free(pages.addresses, pages.page_size);
                 return outcome;
             }
         }
         if self.stale.is_empty() {
             self.stale_since = self.clock.now();
         }
-        self.stale.push(run);
+        self.stale.push(pages);
         outcome.and_then(|()| self.flush_if_due())
     }
 
@@ -126,15 +137,15 @@ impl Mappings {
         if !self.stale.is_empty() {
             self.invalidate(None)?;
         }
-        for run in self.stale.drain(..) {
-            self.addresses.give_back(run.addresses, run.page_size);
+        for pages in self.stale.drain(..) {
+            self.allocator.free(pages.addresses, pages.page_size);
         }
         Ok(())
     }
 
     fn invalidate(&mut self, pages: Option<&Range<u64>>) -> Result<(), Error> {
-        for view in &self.views {
-            self.counters.invalidations += view.invalidate(pages)?;
+        for unit in &self.units {
+            self.counters.invalidations += unit.invalidate(pages)?;
         }
         Ok(())
     }

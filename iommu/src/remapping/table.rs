@@ -1,9 +1,8 @@
 //! One page of entries that a unit reads, and the memory that such pages come from.
 
-use crate::{Error, PAGE};
-use alloc::sync::Arc;
+use crate::PAGE;
 use core::ops::Range;
-use ringfence_base::{Machine, Pages};
+use ringfence_base::{OutOfMemory, Pages, Platform};
 
 /// The 64-bit words in a table.
 pub(crate) const WORDS: usize = PAGE as usize / size_of::<u64>();
@@ -11,35 +10,37 @@ pub(crate) const WORDS: usize = PAGE as usize / size_of::<u64>();
 /// Where the tables of one unit live.
 #[derive(Clone)]
 pub(crate) struct TableMemory {
-    pub(crate) machine: Arc<dyn Machine>,
+    pub(crate) platform: Platform,
     pub(crate) node: Option<u32>,
     /// Whether the unit's table walks see the CPU's caches.
     pub(crate) coherent: bool,
 }
 
 impl TableMemory {
-    pub(crate) fn page(&self) -> Result<Pages, Error> {
-        Ok(self.machine.allocate(PAGE as usize, PAGE as usize, self.node)?)
+    pub(crate) fn page(&self) -> Result<Pages, OutOfMemory> {
+        self.platform.allocate(PAGE as usize, PAGE as usize, self.node)
     }
 
     /// An empty table, which must be published before anything points to it.
-    pub(crate) fn table(&self) -> Result<Table, Error> {
-        Ok(Table { page: self.page()?, digest: 0, unpublished: Some(0..WORDS) })
+    pub(crate) fn table(&self) -> Result<Table, OutOfMemory> {
+        Ok(Table { page: self.page()?, checksum: 0, unpublished: Some(0..WORDS) })
     }
 
     /// An empty table that a unit may be pointed to at once.
-    pub(crate) fn published_table(&self) -> Result<Table, Error> {
+    pub(crate) fn published_table(&self) -> Result<Table, OutOfMemory> {
         let mut table = self.table()?;
         table.publish(self);
         Ok(table)
     }
 }
 
+/// One page of 64-bit words, which the CPU writes and a unit reads.
 pub(crate) struct Table {
     page: Pages,
     /// A weighted sum of what we wrote, which shows whether something else wrote too.
-    digest: u64,
-    /// The words that may so far be in the CPU's caches only. So are the zeroes of a new page.
+    checksum: u64,
+    /// The words that may not have left the CPU's caches yet. In a new table that is all of them,
+    /// since the zeroes were written by the CPU too.
     unpublished: Option<Range<usize>>,
 }
 
@@ -59,7 +60,7 @@ impl Table {
     /// Writes one word, whole, after all earlier ones.
     pub(crate) fn set(&mut self, index: usize, word: u64) {
         let change = weighted(index, word.wrapping_sub(self.get(index)));
-        self.digest = self.digest.wrapping_add(change);
+        self.checksum = self.checksum.wrapping_add(change);
         self.page.write64(index * size_of::<u64>(), word);
         let earlier = self.unpublished.take().unwrap_or(index..index);
         self.unpublished = Some(earlier.start.min(index)..earlier.end.max(index + 1));
@@ -69,13 +70,13 @@ impl Table {
     pub(crate) fn publish(&mut self, memory: &TableMemory) {
         if let Some(words) = self.unpublished.take().filter(|_| !memory.coherent) {
             let (offset, len) = (words.start * size_of::<u64>(), words.len() * size_of::<u64>());
-            memory.machine.flush(&self.page, offset, len);
+            memory.platform.flush(&self.page, offset, len);
         }
     }
 
     /// Whether the page holds what we wrote. This catches stray writes, not a careful forgery.
     pub(crate) fn is_intact(&self) -> bool {
         let words = (0..WORDS).map(|index| weighted(index, self.get(index)));
-        words.fold(0, u64::wrapping_add) == self.digest
+        words.fold(0, u64::wrapping_add) == self.checksum
     }
 }

@@ -1,4 +1,5 @@
-//! From any state that firmware leaves a unit in to ours. DMA that was blocked stays blocked.
+//! Taking a unit over from firmware, in whatever state it was left. DMA that was blocked stays
+//! blocked throughout.
 
 use super::Unit;
 use super::descriptor::Descriptor;
@@ -7,14 +8,15 @@ use super::registers::{
     COMPATIBILITY, INTERRUPT_POINTER, IRTA, QUEUE, REMAPPING, RTADDR, Registers, TRANSLATION,
 };
 use crate::Error;
-use crate::ranges::list;
+use crate::text::list;
 use alloc::format;
 use alloc::string::String;
+use ringfence_base::IommuToken;
 
 /// Nonzero for scalable mode, abort mode and the extended tables of older units.
 const RTADDR_FORMAT: u64 = 0b11 << 10;
 const IRTA_EXTENDED: u64 = 1 << 11;
-/// One page of entries: two to the power of one more than this.
+/// The size field for a table of one page. A table has 2^(field + 1) entries of 16 bytes.
 const IRTA_ONE_PAGE: u64 = 7;
 
 /// How firmware left a unit.
@@ -32,7 +34,7 @@ impl Inherited {
     pub(super) fn read(unit: &Registers) -> Result<Self, Error> {
         let translation = unit.is_on(TRANSLATION);
         let other_format = unit.mmio.read64(RTADDR) & RTADDR_FORMAT != 0;
-        let needs_pause = translation && other_format && !unit.can.enhanced_root_pointer();
+        let needs_pause = translation && other_format && !unit.capabilities.enhanced_root_pointer();
         if needs_pause && !unit.can_protect_all_memory() {
             let state = "in a table format that it cannot leave without opening DMA";
             return Err(Error::Handover { unit: unit.base, state });
@@ -68,7 +70,7 @@ impl Inherited {
 /// The steps of the take-over, in order. Each is done on every unit before the next begins.
 impl Unit {
     /// Starts our invalidation queue. Returns the count of faults that firmware had left unread.
-    pub(crate) fn start_queue(&self) -> Result<usize, Error> {
+    pub(crate) fn start_queue(&self, token: &IommuToken) -> Result<usize, Error> {
         let old_faults = self.silence_faults();
         if self.inherited.other_format {
             // Our 128-bit descriptors are invalid until the unit has a legacy root table.
@@ -79,7 +81,7 @@ impl Unit {
             }
             self.point_at_root()?;
         }
-        self.queue.start(&self.registers, &*self.memory.machine)?;
+        self.queue.start(&self.registers, token)?;
         Ok(old_faults)
     }
 
@@ -101,11 +103,13 @@ impl Unit {
         self.registers.set_root(self.devices.lock().tables.physical())
     }
 
+    /// Empties the caches after a change of root table, unless that change has done so itself.
     pub(super) fn forget_old_root(&self) -> Result<(), Error> {
-        if self.can().enhanced_root_pointer() {
+        if self.capabilities().enhanced_root_pointer() {
             return Ok(());
         }
-        let everything = [Descriptor::ALL_CONTEXTS, Descriptor::all_translations(self.can())];
+        let everything =
+            [Descriptor::ALL_CONTEXTS, Descriptor::all_translations(self.capabilities())];
         self.queue.run(&self.registers, &everything)
     }
 
@@ -115,12 +119,12 @@ impl Unit {
         // The mode cannot change while remapping is on.
         let extended = match self.inherited.remapping {
             true => unit.mmio.read64(IRTA) & IRTA_EXTENDED,
-            false if self.can().requires_extended_interrupts() => IRTA_EXTENDED,
+            false if self.capabilities().requires_extended_interrupts() => IRTA_EXTENDED,
             false => 0,
         };
-        unit.mmio.write64(IRTA, self.blank.physical() | extended | IRTA_ONE_PAGE);
+        unit.mmio.write64(IRTA, self.empty_table.physical() | extended | IRTA_ONE_PAGE);
         unit.latch(INTERRUPT_POINTER)?;
-        if !self.can().enhanced_interrupt_pointer() {
+        if !self.capabilities().enhanced_interrupt_pointer() {
             self.queue.run(unit, &[Descriptor::ALL_INTERRUPTS])?;
         }
         unit.switch(REMAPPING, true)?;

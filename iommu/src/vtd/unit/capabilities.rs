@@ -1,6 +1,6 @@
 //! What a unit can do, from its CAP and ECAP registers (iommu.h, `cap_*` and `ecap_*`).
 
-use crate::paging::width_of;
+use crate::remapping::paging::width_of;
 use core::ops::Range;
 use ringfence_types::PageSize;
 

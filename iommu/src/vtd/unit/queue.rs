@@ -4,10 +4,10 @@
 
 use super::descriptor::Descriptor;
 use super::registers::{FSTS, IQA, IQH, IQT, QUEUE, Registers};
-use crate::table::TableMemory;
+use crate::remapping::table::TableMemory;
 use crate::{Error, PAGE};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
-use ringfence_base::{Machine, Mmio, Pages};
+use ringfence_base::{IommuToken, Mmio, Pages};
 
 /// Fetching has stopped at a bad descriptor.
 const FSTS_IQE: u32 = 1 << 4;
@@ -24,35 +24,39 @@ const WIDE_LEN: usize = 32;
 
 /// Where a wait reports that it is done, in the status page.
 const STATUS: usize = 0;
-/// Where waits that only stand in for other descriptors report.
+/// Where the waits report that replace cancelled descriptors. Nothing reads it.
 const IGNORED_STATUS: u64 = 64;
 
-/// The descriptors of a queue. Places in it are byte offsets, as in IQH and IQT.
+/// The descriptors of a queue. Positions in it are byte offsets, as in IQH and IQT.
 struct Ring {
     memory: Mmio,
     stride: usize,
 }
 
 impl Ring {
-    fn after(&self, place: usize) -> usize {
-        (place + self.stride) % self.memory.size()
+    fn after(&self, position: usize) -> usize {
+        (position + self.stride) % self.memory.size()
     }
 
-    fn holds(&self, place: usize) -> bool {
-        place < self.memory.size() && place.is_multiple_of(self.stride)
+    fn holds(&self, position: usize) -> bool {
+        position < self.memory.size() && position.is_multiple_of(self.stride)
     }
 
-    /// Writes `descriptor` at `place`, and returns the next place.
-    fn put(&self, place: usize, descriptor: Descriptor) -> usize {
+    /// Writes `descriptor` at `position`, and returns the next position.
+    fn put(&self, position: usize, descriptor: Descriptor) -> usize {
         let words = descriptor.0.into_iter().chain([0; 2]);
-        for (offset, word) in (place..place + self.stride).step_by(size_of::<u64>()).zip(words) {
+        for (offset, word) in
+            (position..position + self.stride).step_by(size_of::<u64>()).zip(words)
+        {
             self.memory.write64(offset, word);
         }
-        self.after(place)
+        self.after(position)
     }
 }
 
-/// Callers take turns. The state is atomic only so that the kill switch can go on where a core
+/// Our queue. Callers hold the unit's command lock.
+///
+/// The state is atomic only so that the kill switch can go on where a core
 /// that panicked left off.
 pub(super) struct Queue {
     ring: Ring,
@@ -78,9 +82,9 @@ impl Queue {
     }
 
     /// Starts the queue, in place of any that firmware left.
-    pub(super) fn start(&self, unit: &Registers, machine: &dyn Machine) -> Result<(), Error> {
+    pub(super) fn start(&self, unit: &Registers, token: &IommuToken) -> Result<(), Error> {
         if unit.is_on(QUEUE) {
-            self.retire_inherited(unit, machine)?;
+            self.retire_inherited(unit, token)?;
         }
         clear_errors(unit);
         unit.mmio.write64(IQT, 0);
@@ -91,7 +95,7 @@ impl Queue {
     /// Carries out `descriptors` in order, and returns when all have taken effect.
     pub(super) fn run(&self, unit: &Registers, descriptors: &[Descriptor]) -> Result<(), Error> {
         let tail = self.tail.load(Ordering::Relaxed);
-        let is_stuck = || place(unit, IQH) != tail && halted_by(unit).is_none();
+        let is_stuck = || position(unit, IQH) != tail && halted_by(unit).is_none();
         if self.stalled.load(Ordering::Relaxed) && is_stuck() {
             // More descriptors would only wait out another deadline, and in the end overrun it.
             return Err(Error::Timeout { unit: unit.base, doing: "invalidating", register: "IQH" });
@@ -107,13 +111,13 @@ impl Queue {
 
     fn submit(&self, unit: &Registers, descriptors: &[Descriptor]) -> Result<(), Error> {
         let tail = self.tail.load(Ordering::Relaxed);
-        let tail = descriptors.iter().fold(tail, |place, next| self.ring.put(place, *next));
+        let tail = descriptors.iter().fold(tail, |position, next| self.ring.put(position, *next));
         let (tail, value) = self.put_wait(&self.ring, tail);
         self.tail.store(tail, Ordering::Relaxed);
         unit.mmio.write64(IQT, tail as u64);
         let outcome = self.await_status(unit, value);
         if matches!(outcome, Err(Error::Queue { .. })) {
-            self.blank_pending(unit, &self.ring, tail);
+            self.cancel_pending(unit, &self.ring, tail);
             resume(unit, tail);
         }
         outcome
@@ -138,17 +142,17 @@ impl Queue {
     }
 
     /// Replaces what a halted unit has yet to fetch with descriptors that do nothing.
-    fn blank_pending(&self, unit: &Registers, ring: &Ring, tail: usize) {
+    fn cancel_pending(&self, unit: &Registers, ring: &Ring, tail: usize) {
         let nothing = Descriptor::wait(self.status.physical() + IGNORED_STATUS, 0);
-        let mut place = place(unit, IQH);
-        while place != tail && ring.holds(place) {
-            place = ring.put(place, nothing);
+        let mut position = position(unit, IQH);
+        while position != tail && ring.holds(position) {
+            position = ring.put(position, nothing);
         }
     }
 
     /// A queue can be turned off only when it is empty and its last descriptor was a wait. What
     /// firmware still wanted invalidated can be dropped, since everything is about to be.
-    fn retire_inherited(&self, unit: &Registers, machine: &dyn Machine) -> Result<(), Error> {
+    fn retire_inherited(&self, unit: &Registers, token: &IommuToken) -> Result<(), Error> {
         let stuck = Error::Handover {
             unit: unit.base,
             state: "with an invalidation queue that cannot be stopped",
@@ -157,13 +161,18 @@ impl Queue {
         let address = unit.mmio.read64(IQA);
         let len = (PAGE as usize) << (address & IQA_SIZE_MASK);
         let stride = if address & IQA_WIDE == 0 { NARROW_LEN } else { WIDE_LEN };
-        // Memory that the box counts as its own cannot be mapped. That queue stops as it is or not
-        // at all.
-        if let Some(memory) = machine.map_registers(address - address % PAGE, len) {
+        // A queue in memory that the box counts as its own cannot be claimed, and so cannot be
+        // repaired. It is then turned off as it is, which fails if it needed the repair.
+        if let Ok(memory) =
+            token.claim("the firmware's invalidation queue", address - address % PAGE, len)
+        {
             let ring = Ring { memory, stride };
-            let places = [place(unit, IQT), place(unit, IQH)];
-            let tail = places.into_iter().find(|place| ring.holds(*place)).ok_or(stuck.clone())?;
-            self.blank_pending(unit, &ring, tail);
+            let positions = [position(unit, IQT), position(unit, IQH)];
+            let tail = positions
+                .into_iter()
+                .find(|position| ring.holds(*position))
+                .ok_or(stuck.clone())?;
+            self.cancel_pending(unit, &ring, tail);
             let (tail, value) = self.put_wait(&ring, tail);
             resume(unit, tail);
             self.await_status(unit, value)?;
@@ -176,7 +185,7 @@ impl Queue {
 const IQE: &str = "FSTS.IQE";
 const ITE: &str = "FSTS.ITE";
 
-fn place(unit: &Registers, register: usize) -> usize {
+fn position(unit: &Registers, register: usize) -> usize {
     (unit.mmio.read64(register) & OFFSET_MASK) as usize
 }
 
@@ -189,11 +198,13 @@ fn halted_by(unit: &Registers) -> Option<&'static str> {
 /// Waits until the unit fetches nothing more from its queue.
 pub(super) fn await_idle(unit: &Registers) -> Result<(), Error> {
     unit.wait("finishing the firmware's invalidation queue", "IQH", || {
-        !unit.is_on(QUEUE) || place(unit, IQH) == place(unit, IQT) || halted_by(unit).is_some()
+        !unit.is_on(QUEUE)
+            || position(unit, IQH) == position(unit, IQT)
+            || halted_by(unit).is_some()
     })
 }
 
-/// Returns whether there were any.
+/// Clears the queue's error flags, and returns whether any was set.
 fn clear_errors(unit: &Registers) -> bool {
     let errors = unit.mmio.read32(FSTS) & (FSTS_IQE | FSTS_ICE | FSTS_ITE);
     if errors != 0 {

@@ -1,8 +1,10 @@
 //! What the box makes of a DMAR table before it touches a register.
 
-use crate::ranges::{Bytes, Span, list, overlap};
-use crate::topology::DevicePath;
-use crate::{Dmar, Error, PAGE, StructureBody};
+use super::scope::DevicePath;
+use super::{Dmar, StructureBody};
+use crate::remapping::reserved::{ReservedRegion, unmapped_region};
+use crate::text::{AddressRange, Bytes, list};
+use crate::{Error, PAGE};
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
@@ -13,23 +15,21 @@ const OFFERS_INTERRUPT_REMAPPING: u8 = 1 << 0;
 const INCLUDE_PCI_ALL: u8 = 1 << 0;
 const REGISTER_SIZE_MASK: u8 = 0xf;
 const HOST_ADDRESS_WIDTHS: RangeInclusive<u16> = 32..=64;
-/// A write here is an interrupt, whatever the page tables say.
-const INTERRUPT_WINDOW: Range<u64> = 0xfee0_0000..0xfef0_0000;
 
 /// A remapping unit as the table describes it.
 #[derive(Debug)]
-pub(crate) struct PlannedUnit {
-    pub(crate) base: u64,
-    pub(crate) register_len: usize,
-    pub(crate) node: Option<u32>,
-    pub(crate) segment: u16,
-    pub(crate) catch_all: bool,
-    pub(crate) devices: Vec<DevicePath>,
+pub(super) struct PlannedUnit {
+    pub(super) base: u64,
+    pub(super) register_len: usize,
+    pub(super) node: Option<u32>,
+    pub(super) segment: u16,
+    pub(super) catch_all: bool,
+    pub(super) devices: Vec<DevicePath>,
 }
 
 impl PlannedUnit {
     /// Every unit that `dmar` lists, whether or not it is sound.
-    pub(crate) fn all(dmar: &Dmar) -> impl Iterator<Item = Self> {
+    pub(super) fn all(dmar: &Dmar) -> impl Iterator<Item = Self> {
         dmar.structures.iter().filter_map(|structure| match structure.body {
             StructureBody::Drhd { flags, size, segment, base, ref scopes } => Some(Self {
                 base,
@@ -43,7 +43,7 @@ impl PlannedUnit {
         })
     }
 
-    pub(crate) fn check_base(&self) -> Result<(), Error> {
+    pub(super) fn check_base(&self) -> Result<(), Error> {
         let why = match self.base {
             0 => return Err(Error::ZeroBase),
             base if !base.is_multiple_of(PAGE) => "not aligned to 4 KiB",
@@ -54,12 +54,12 @@ impl PlannedUnit {
     }
 
     /// Whether the unit serves nothing but integrated graphics.
-    pub(crate) fn is_for_graphics(&self) -> bool {
+    pub(super) fn is_for_graphics(&self) -> bool {
         !self.catch_all && list(&self.devices) == "00:02.0"
     }
 
     /// The devices that it translates for, in words.
-    pub(crate) fn serves(&self) -> String {
+    pub(super) fn serves(&self) -> String {
         match (self.catch_all, self.segment) {
             (true, 0) => "every device without a unit of its own".into(),
             (true, segment) => format!("every device of segment {segment} without its own unit"),
@@ -67,6 +67,11 @@ impl PlannedUnit {
             _ => list(&self.devices),
         }
     }
+}
+
+/// What messages call the unit whose registers are at `base`.
+pub(super) fn unit_name(base: u64) -> String {
+    format!("VT-d unit {base:#x}")
 }
 
 fn node_of_unit(dmar: &Dmar, unit: u64) -> Option<u32> {
@@ -78,56 +83,33 @@ fn node_of_unit(dmar: &Dmar, unit: u64) -> Option<u32> {
 
 /// An RMRR: memory that firmware wants `owners` to keep reaching.
 #[derive(Debug)]
-pub(crate) struct Reservation {
-    pub(crate) span: Span,
-    pub(crate) owners: Vec<DevicePath>,
-    /// Why it must not be mapped.
-    pub(crate) flaw: Option<&'static str>,
+pub(super) struct Rmrr {
+    pub(super) region: ReservedRegion,
+    pub(super) owners: Vec<DevicePath>,
 }
 
-impl Reservation {
+impl Rmrr {
     /// The RMRRs of `dmar` that hold any memory, judged against the `ram` that is ours.
-    pub(crate) fn all(dmar: &Dmar, ram: &[Range<u64>]) -> Vec<Self> {
-        let reservations = dmar.structures.iter().filter_map(|structure| match structure.body {
+    pub(super) fn all(dmar: &Dmar, ram: &[Range<u64>]) -> Vec<Self> {
+        let rmrrs = dmar.structures.iter().filter_map(|structure| match structure.body {
             StructureBody::Rmrr { segment, base, limit, ref scopes } => {
-                let span = Span { first: base, last: limit };
+                let range = AddressRange { first: base, last: limit };
                 let empty = (base, limit) == (0, 0) || limit.checked_add(1) == Some(base);
-                let flaw = flaw(span, dmar.host_address_width, ram);
-                (!empty).then(|| Self { span, owners: DevicePath::all(segment, scopes), flaw })
+                let region = ReservedRegion::new(range, dmar.host_address_width, ram);
+                (!empty).then(|| Self { region, owners: DevicePath::all(segment, scopes) })
             }
             _ => None,
         });
-        reservations.collect()
+        rmrrs.collect()
     }
-}
-
-fn flaw(span: Span, address_width: u16, ram: &[Range<u64>]) -> Option<&'static str> {
-    let range = span.range();
-    if span.last < span.first {
-        Some("ends before it starts")
-    } else if !range.start.is_multiple_of(PAGE) || !range.end.is_multiple_of(PAGE) {
-        Some("is not aligned to 4 KiB")
-    } else if !is_addressable(span.last, address_width) {
-        Some("lies beyond the machine's address width")
-    } else if overlap(&range, &INTERRUPT_WINDOW) {
-        Some("overlaps the interrupt window")
-    } else if ram.iter().any(|ours| overlap(&range, ours)) {
-        Some("overlaps the box's own memory")
-    } else {
-        None
-    }
-}
-
-fn is_addressable(address: u64, width: u16) -> bool {
-    u64::BITS - address.leading_zeros() <= width.into()
 }
 
 /// The units to program and the ranges to map, as far as the table alone decides them.
 #[derive(Debug)]
 pub struct Plan {
-    pub(crate) units: Vec<PlannedUnit>,
-    pub(crate) reservations: Vec<Reservation>,
-    pub(crate) offers_interrupt_remapping: bool,
+    pub(super) units: Vec<PlannedUnit>,
+    pub(super) rmrrs: Vec<Rmrr>,
+    pub(super) offers_interrupt_remapping: bool,
 }
 
 impl Plan {
@@ -153,7 +135,7 @@ impl Plan {
         }
         Ok(Self {
             units,
-            reservations: Reservation::all(dmar, ram),
+            rmrrs: Rmrr::all(dmar, ram),
             offers_interrupt_remapping: dmar.flags & OFFERS_INTERRUPT_REMAPPING != 0,
         })
     }
@@ -162,11 +144,12 @@ impl Plan {
     pub fn describe(&self) -> Vec<String> {
         let units = self.units.iter();
         let units = units.map(|unit| format!("unit {:#x} serves {}", unit.base, unit.serves()));
-        let reservations = self.mapped().map(|Reservation { span, owners, .. }| {
-            let size = Bytes(span.last - span.first + 1);
-            format!("RMRR {span} ({size}) is mapped for {} only", list(owners))
+        let rmrrs = self.mapped().map(|Rmrr { region, owners }| {
+            let range = region.range;
+            let size = Bytes(range.last - range.first + 1);
+            format!("RMRR {range} ({size}) is mapped for {} only", list(owners))
         });
-        units.chain(reservations).collect()
+        units.chain(rmrrs).collect()
     }
 
     /// What would be weakened or refused, wherever the cards turn out to be.
@@ -185,38 +168,38 @@ impl Plan {
                  confined, and is refused as a port"
             )
         }));
-        lines.extend(self.cards_with_reservations());
+        lines.extend(self.cards_with_rmrrs());
         lines.extend(self.flaws());
         lines
     }
 
     /// A line for each group of possible cards that own the same RMRRs.
-    fn cards_with_reservations(&self) -> impl Iterator<Item = String> {
-        let mut groups = BTreeMap::<String, Vec<Span>>::new();
-        for Reservation { span, owners, .. } in &self.reservations {
+    fn cards_with_rmrrs(&self) -> impl Iterator<Item = String> {
+        let mut groups = BTreeMap::<String, Vec<AddressRange>>::new();
+        for Rmrr { region, owners } in &self.rmrrs {
             let cards = list(owners.iter().filter(|owner| owner.may_be_a_card()));
-            groups.entry(cards).or_default().push(*span);
+            groups.entry(cards).or_default().push(region.range);
         }
-        groups.into_iter().filter(|(cards, _)| !cards.is_empty()).map(|(cards, spans)| {
+        groups.into_iter().filter(|(cards, _)| !cards.is_empty()).map(|(cards, ranges)| {
             format!(
                 "RMRR {} belongs to {cards}: a port there is refused unless rmrr=map or rmrr=block \
                  is set",
-                list(spans)
+                list(ranges)
             )
         })
     }
 
-    fn mapped(&self) -> impl Iterator<Item = &Reservation> {
-        self.reservations.iter().filter(|rmrr| rmrr.flaw.is_none() && !rmrr.owners.is_empty())
+    fn mapped(&self) -> impl Iterator<Item = &Rmrr> {
+        self.rmrrs.iter().filter(|rmrr| rmrr.region.flaw.is_none() && !rmrr.owners.is_empty())
     }
 
     /// The parts of the table that are not obeyed.
-    pub(crate) fn flaws(&self) -> Vec<String> {
-        let unmapped = self.reservations.iter().filter_map(|Reservation { span, flaw, .. }| {
-            flaw.map(|flaw| unmapped_reservation(*span, flaw))
+    pub(super) fn flaws(&self) -> Vec<String> {
+        let unmapped = self.rmrrs.iter().filter_map(|Rmrr { region, .. }| {
+            region.flaw.map(|flaw| unmapped_region(region.range, flaw))
         });
         let paths = self.units.iter().flat_map(|unit| &unit.devices);
-        let paths = paths.chain(self.reservations.iter().flat_map(|rmrr| &rmrr.owners));
+        let paths = paths.chain(self.rmrrs.iter().flat_map(|rmrr| &rmrr.owners));
         let ignored = paths.filter(|path| !path.is_possible()).map(|path| {
             format!("the DMAR table names {path}, which is no PCI address and is ignored")
         });
@@ -224,12 +207,8 @@ impl Plan {
     }
 }
 
-pub(crate) const NO_REMAPPING_OFFERED: &str = "firmware does not offer interrupt remapping";
+pub(super) const NO_REMAPPING_OFFERED: &str = "firmware does not offer interrupt remapping";
 
-pub(crate) fn interrupts_unconfined(cause: &str) -> String {
+pub(super) fn interrupts_unconfined(cause: &str) -> String {
     format!("{cause}, so memory is confined but interrupts are not: a device can raise any of them")
-}
-
-pub(crate) fn unmapped_reservation(span: Span, flaw: &str) -> String {
-    format!("RMRR {span} {flaw}, so it is not mapped: firmware that relies on it may fail")
 }

@@ -2,7 +2,7 @@
 
 use super::Unit;
 use super::registers::{FECTL, FSTS};
-use crate::{Fault, FaultKind, PAGE, Polled};
+use crate::{DmaFault, FaultKind, PAGE, Polled};
 use core::ops::Range;
 use ringfence_types::PciAddress;
 
@@ -19,7 +19,8 @@ const RECORD_READ: u32 = 1 << 30;
 const INTERRUPT_REASONS: Range<u8> = 0x20..0x30;
 
 impl Unit {
-    /// Faults are polled for. Returns how many records firmware had left.
+    /// Masks the fault interrupt, since the box polls, and frees the records that firmware left.
+    /// Returns how many there were.
     pub(super) fn silence_faults(&self) -> usize {
         self.registers.mmio.write32(FECTL, FECTL_MASKED);
         self.take_faults(0, usize::MAX, &mut |_| ()).faults
@@ -30,15 +31,16 @@ impl Unit {
         &self,
         segment: u16,
         limit: usize,
-        report: &mut dyn FnMut(Fault),
+        report: &mut dyn FnMut(DmaFault),
     ) -> Polled {
         let mut status = self.registers.mmio.read32(FSTS);
         let mut polled = Polled::default();
+        // A unit that has stopped answering reads as all ones.
         if status == u32::MAX {
             return polled;
         }
         if status & FSTS_PENDING != 0 {
-            let count = self.can().fault_records();
+            let count = self.capabilities().fault_records();
             // The unit's index stays put until every record is free, so it may be out of date.
             let mut unread = self.unread_fault.lock();
             let oldest = unread.unwrap_or(usize::from((status >> FSTS_INDEX_SHIFT) as u8));
@@ -61,8 +63,8 @@ impl Unit {
         polled
     }
 
-    fn take_record(&self, segment: u16, index: usize) -> Option<Fault> {
-        let record = self.can().fault_record(index);
+    fn take_record(&self, segment: u16, index: usize) -> Option<DmaFault> {
+        let record = self.capabilities().fault_record(index);
         let status = self.registers.mmio.read32(record + RECORD_STATUS);
         if status & RECORD_FULL == 0 {
             return None;
@@ -76,11 +78,30 @@ impl Unit {
             0 => (FaultKind::Write, page),
             _ => (FaultKind::Read, page),
         };
-        Some(Fault {
+        Some(DmaFault {
             source: PciAddress::from_requester_id(segment, source),
             kind,
             address,
             reason,
+            cause: fault_cause(reason),
         })
+    }
+}
+
+/// What a reason code means (dmar.c, `dma_remap_fault_reasons` and `irq_remap_fault_reasons`).
+pub(crate) fn fault_cause(reason: u8) -> &'static str {
+    match reason {
+        0x01 | 0x02 => "the device has no domain",
+        0x03 => "the unit rejects the device's context entry",
+        0x04 => "the address is wider than the domain",
+        0x05 => "the page is not granted for writing",
+        0x06 => "the page is not granted for reading",
+        0x07..=0x09 | 0x23 => "the unit could not read its tables",
+        0x0a..=0x0c | 0x24 => "a table entry has reserved bits set",
+        0x0d => "the device may not use translated addresses (ATS)",
+        0x20 => "the message is malformed",
+        0x21 | 0x22 | 0x26 => "no interrupt is granted",
+        0x25 => "compatibility-format interrupts are not allowed",
+        _ => "the cause is not a known one",
     }
 }

@@ -1,19 +1,20 @@
 //! Finding the unit of a function: the narrowest scope that names it, or else its segment's catch-all.
 
-use crate::plan::PlannedUnit;
-use crate::topology::Devices;
-use crate::{Dmar, Topology};
+use super::Dmar;
+use super::plan::PlannedUnit;
+use super::scope::ResolvedScope;
+use crate::Topology;
 use alloc::vec::Vec;
 use ringfence_types::PciAddress;
 
-/// Which unit translates for which function. Units go by their place in the plan.
-pub(crate) struct Coverage {
-    listed: Vec<(Devices, usize)>,
+/// Which unit translates for which function. A unit is named by its index in the plan.
+pub(super) struct Coverage {
+    listed: Vec<(ResolvedScope, usize)>,
     catch_alls: Vec<(u16, usize)>,
 }
 
 impl Coverage {
-    pub(crate) fn new(units: &[PlannedUnit], topology: &dyn Topology) -> Self {
+    pub(super) fn new(units: &[PlannedUnit], topology: &dyn Topology) -> Self {
         let mut coverage = Self { listed: Vec::new(), catch_alls: Vec::new() };
         for (index, unit) in units.iter().enumerate() {
             let devices = unit.devices.iter().filter_map(|path| path.resolve(topology));
@@ -23,9 +24,11 @@ impl Coverage {
         coverage
     }
 
-    pub(crate) fn unit_of(&self, function: PciAddress) -> Option<usize> {
-        let claims =
-            self.listed.iter().filter_map(|(set, unit)| Some((set.claim(function)?, unit)));
+    pub(super) fn unit_of(&self, function: PciAddress) -> Option<usize> {
+        let claims = self
+            .listed
+            .iter()
+            .filter_map(|(set, unit)| Some((set.breadth_covering(function)?, unit)));
         claims.min().map(|(_, unit)| *unit).or_else(|| {
             let catch_all =
                 self.catch_alls.iter().find(|(segment, _)| *segment == function.segment);
