@@ -1,31 +1,89 @@
-//! Rings of 16-byte descriptors.
+//! Intel's advanced descriptors, which ixgbe and igb share, and the rings that hold them.
 //!
-//! The layouts are those of Intel's advanced descriptors (Linux `ixgbe_type.h`, unions
-//! `ixgbe_adv_rx_desc` and `ixgbe_adv_tx_desc`), as four 32-bit words:
+//! The layouts are the unions `ixgbe_adv_rx_desc` and `ixgbe_adv_tx_desc` of Linux's
+//! `ixgbe_type.h`. The bits are its `IXGBE_RXD_STAT_*` and `IXGBE_ADVTXD_*`, which `E1000_ADVTXD_*`
+//! in `igb/e1000_82575.h` repeat. A descriptor is four 32-bit words:
 //!
 //! | Descriptor | Words 0 and 1 | Word 2 | Word 3 |
 //! |---|---|---|---|
 //! | Receive, as posted | buffer address | 0 | 0 |
 //! | Receive, written back | unused here | status and errors | length, in the low half |
 //! | Transmit | buffer address | command and length | frame length << 14, status |
+//!
+//! This file handles one descriptor at a step, and `avx2.rs` does the same for eight.
 
 #![no_std]
 
-mod bulk;
+mod avx2;
+mod compat;
+mod one_ring;
+#[cfg(test)]
+mod tests;
 
-use self::bulk::{GROUP, Lengths, Received, Transmit, store_one};
+#[doc(hidden)]
+pub use compat::*;
+
 use core::ops::RangeInclusive;
-use core::ptr::{NonNull, null_mut};
+use core::ptr::NonNull;
 use core::sync::atomic::{Ordering, compiler_fence};
-use ringfence_base::{BufferRun, Descriptors, Iova, Pool, Simd};
+use ringfence_base::{BufferRun, Descriptors, Pool, Simd};
 use ringfence_types::BatchCount;
 
-const DESCRIPTOR: usize = 16;
+const DESCRIPTOR_BYTES: usize = 16;
 
-/// Where a transmit descriptor's last word repeats the frame's length.
-pub const FRAME_LENGTH_SHIFT: i32 = 14;
+const RX_DONE: u32 = 1 << 0;
+const RX_END_OF_FRAME: u32 = 1 << 1;
 
-/// Which received descriptors are ordinary: each a whole frame, of a length within bounds.
+const TX_DATA: u32 = 0b11 << 20;
+const TX_END_OF_FRAME: u32 = 1 << 24;
+const TX_INSERT_CRC: u32 = 1 << 25;
+const TX_REPORT_STATUS: u32 = 1 << 27;
+const TX_ADVANCED: u32 = 1 << 29;
+const TX_SEGMENT: u32 = TX_DATA | TX_INSERT_CRC | TX_ADVANCED;
+const TX_LAST_SEGMENT: u32 = TX_SEGMENT | TX_END_OF_FRAME;
+const TX_FRAME_LENGTH_SHIFT: i32 = 14;
+const TX_DONE: u32 = 1 << 0;
+
+/// Words 2 and 3 of a transmit descriptor, for `len` bytes of a frame of `frame_len`.
+#[inline(always)]
+fn transmit_words(command: u32, len: u32, frame_len: u32) -> u64 {
+    const WORD_3: u64 = 1 << (32 + TX_FRAME_LENGTH_SHIFT);
+    // As a sum of products, it becomes one multiplication where both lengths are the same.
+    u64::from(frame_len).wrapping_mul(WORD_3).wrapping_add(len.into()) | u64::from(command)
+}
+
+/// Words 2 and 3 of a receive descriptor, from one read: the card cannot change them any more.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct WriteBack(u64);
+
+impl WriteBack {
+    /// Whether any of the status and error `bits` is set.
+    #[inline(always)]
+    pub fn has(self, bits: u32) -> bool {
+        self.0 as u32 & bits != 0
+    }
+
+    /// Whether the card has filled the buffer.
+    #[inline(always)]
+    pub fn is_done(self) -> bool {
+        self.has(RX_DONE)
+    }
+
+    /// Whether the buffer is its frame's last.
+    #[inline(always)]
+    pub fn ends_frame(self) -> bool {
+        self.has(RX_END_OF_FRAME)
+    }
+
+    /// The bytes that the card claims to have written.
+    #[inline(always)]
+    pub fn claimed_len(self) -> u32 {
+        u32::from((self.0 >> 32) as u16)
+    }
+}
+
+/// Which receive descriptors are ordinary: each a whole frame, undamaged, of a length within bounds.
 #[derive(Clone, Copy, Debug)]
 pub struct FrameRule {
     status_mask: u32,
@@ -36,6 +94,12 @@ pub struct FrameRule {
 }
 
 impl FrameRule {
+    /// Takes whole frames of these `lengths` that have none of the `errors` bits.
+    #[doc(hidden)]
+    pub fn ordinary(errors: u32, lengths: RangeInclusive<u16>) -> Self {
+        Self::new(RX_DONE | RX_END_OF_FRAME | errors, RX_DONE | RX_END_OF_FRAME, lengths)
+    }
+
     /// Takes descriptors whose bits in `status_mask`, which has some, equal `status`.
     pub fn new(status_mask: u32, status: u32, lengths: RangeInclusive<u16>) -> Self {
         assert!(status_mask != 0 && !lengths.is_empty(), "a rule that checks nothing");
@@ -43,71 +107,19 @@ impl FrameRule {
         Self { status_mask, status, bias, biased_longest: bias + u32::from(*lengths.end()) }
     }
 
-    /// The length in words 2 and 3 of a descriptor, if the rule takes it.
+    /// The length of a descriptor that the rule takes.
+    #[doc(hidden)]
     #[inline(always)]
-    pub fn length_of(&self, upper: u64) -> Option<u32> {
-        let len = u32::from((upper >> 32) as u16);
+    pub fn check(&self, descriptor: WriteBack) -> Option<u32> {
+        let len = descriptor.claimed_len();
         let fits = len.wrapping_add(self.bias) as i32 <= self.biased_longest as i32;
-        (upper as u32 & self.status_mask == self.status && fits).then_some(len)
+        (descriptor.0 as u32 & self.status_mask == self.status && fits).then_some(len)
     }
 }
 
-/// Transmit descriptors to be written, one for each buffer.
-#[derive(Clone, Copy)]
-pub struct Posting<'a> {
-    /// The transmit ring.
-    pub ring: &'a DescriptorRing,
-    /// Where the first goes.
-    pub cursor: u32,
-    /// The buffers, and so the most frames.
-    pub buffers: BufferRun,
-    /// Word 2, to which each length is added.
-    pub command: u32,
-}
-
-impl Posting<'_> {
-    /// Writes a descriptor for each of `lengths`, up to where the ring wraps, and copies those
-    /// lengths to `noted`.
-    #[inline(always)]
-    pub fn of_lengths(self, lengths: &[u32], noted: &mut [u32]) -> BatchCount {
-        let most = lengths.len().min(self.most() as usize);
-        // SAFETY: both have `most` items.
-        unsafe { self.ring.each::<true>(lengths.as_ptr(), self.transmit(), noted, most) }
-    }
-
-    /// Writes a descriptor for each one of `from` that `rule` takes, from `cursor` up to where
-    /// either ring wraps, and copies the lengths to `noted`.
-    #[inline(always)]
-    pub fn of_received(
-        self,
-        from: &DescriptorRing,
-        cursor: u32,
-        rule: &FrameRule,
-        noted: &mut [u32],
-    ) -> BatchCount {
-        let most = self.most().min(from.until_wrap(cursor)) as usize;
-        // SAFETY: both have `most` items.
-        unsafe { from.each::<true>(Received(from.at(cursor), rule), self.transmit(), noted, most) }
-    }
-
-    #[inline(always)]
-    fn most(&self) -> u32 {
-        self.buffers.count.min(self.ring.until_wrap(self.cursor))
-    }
-
-    #[inline(always)]
-    fn transmit(&self) -> Transmit {
-        let Self { ring, cursor, buffers, command } = *self;
-        Transmit {
-            ring: ring.at(cursor),
-            address: buffers.first.get(),
-            stride: buffers.stride as u32,
-            command,
-        }
-    }
-}
-
-/// A ring that a device shares, indexed by a free-running cursor.
+/// A ring that a card shares. Cursors run freely, and the ring takes them modulo its length.
+///
+/// Methods that handle many descriptors stop where the ring wraps, and say how far they came.
 pub struct DescriptorRing {
     start: NonNull<u8>,
     mask: u32,
@@ -122,7 +134,7 @@ impl DescriptorRing {
     /// `entries` descriptors, a power of two, at the start of `pool`.
     pub fn new(pool: Pool<Descriptors>, entries: u32, simd: Simd) -> Self {
         assert!(entries.is_power_of_two(), "a ring's length is a power of two");
-        let start = pool.as_ptr(entries as usize * DESCRIPTOR);
+        let start = pool.as_ptr(entries as usize * DESCRIPTOR_BYTES);
         Self { start, mask: entries - 1, simd, _pool: pool }
     }
 
@@ -145,7 +157,7 @@ impl DescriptorRing {
 
     #[inline(always)]
     fn at(&self, cursor: u32) -> *mut u8 {
-        self.start.as_ptr().wrapping_add(self.index(cursor) as usize * DESCRIPTOR)
+        self.start.as_ptr().wrapping_add(self.index(cursor) as usize * DESCRIPTOR_BYTES)
     }
 
     #[inline(always)]
@@ -153,77 +165,155 @@ impl DescriptorRing {
         self.entries() - self.index(cursor)
     }
 
-    /// Reads words 2 and 3 in one access, before anything that they vouch for is read.
-    #[inline]
-    pub fn load_upper(&self, cursor: u32) -> u64 {
-        // SAFETY: `at` stays inside the ring, whose pool is page-aligned.
-        let upper = unsafe { self.at(cursor).cast::<u64>().add(1).read_volatile() };
-        compiler_fence(Ordering::Acquire);
-        upper
-    }
-
-    /// Writes a whole descriptor.
-    #[inline]
-    pub fn store(&self, cursor: u32, address: Iova, upper: u64) {
-        // SAFETY: `at` stays inside the ring, whose pool is page-aligned.
-        unsafe { store_one(self.at(cursor), address.get(), upper) }
-    }
-
-    /// Rewrites word 2 alone.
-    #[inline]
-    pub fn store_command(&self, cursor: u32, command: u32) {
-        // SAFETY: `at` stays inside the ring, whose pool is page-aligned.
-        unsafe { self.at(cursor).cast::<u32>().add(2).write_volatile(command) }
-    }
-
-    /// Posts receive buffers from `cursor` on, up to where the ring wraps. Returns how many.
+    /// Posts receive buffers from `cursor` on. Returns how many.
     #[inline(always)]
     pub fn post(&self, cursor: u32, buffers: BufferRun) -> u32 {
-        let buffers = BufferRun { count: buffers.count.min(self.until_wrap(cursor)), ..buffers };
-        let groups = if self.simd.has_avx2() { buffers.count as usize / GROUP } else { 0 };
-        let ring = self.at(cursor);
-        // SAFETY: that many descriptors lie before the ring's end, and `simd` proves AVX2.
-        unsafe {
-            if groups > 0 {
-                bulk::post_groups(ring, buffers.first.get(), buffers.stride as u64, groups);
-            }
-            bulk::post_singly(ring, buffers, groups * GROUP);
+        let (ring, count) = (self.at(cursor), buffers.count.min(self.until_wrap(cursor)));
+        let groups = if self.simd.has_avx2() { count as usize / avx2::GROUP } else { 0 };
+        if groups > 0 {
+            // SAFETY: that many descriptors lie before the ring's end, and `simd` proves AVX2.
+            unsafe { avx2::post(ring, buffers.first.get(), buffers.stride as u64, groups) };
         }
-        buffers.count
+        let mut address = buffers.first.offset(groups * avx2::GROUP * buffers.stride);
+        for index in groups * avx2::GROUP..count as usize {
+            // SAFETY: the descriptor lies before the ring's end.
+            unsafe { store(ring.add(index * DESCRIPTOR_BYTES), address.get(), 0) };
+            address = address.offset(buffers.stride);
+        }
+        count
     }
 
-    /// Fills `lengths` from the received descriptors that `rule` takes, from `cursor` up to where
-    /// the ring wraps.
-    #[inline(always)]
-    pub fn scan(&self, cursor: u32, rule: &FrameRule, lengths: &mut [u32]) -> BatchCount {
-        let unused = Transmit { ring: null_mut(), address: 0, stride: 0, command: 0 };
-        let most = self.until_wrap(cursor) as usize;
-        // SAFETY: `most` descriptors lie before the ring's end.
-        let total =
-            unsafe { self.each::<false>(Received(self.at(cursor), rule), unused, lengths, most) };
+    /// Reads a receive descriptor, before anything in its buffer is read.
+    #[doc(hidden)]
+    #[inline]
+    pub fn write_back(&self, cursor: u32) -> WriteBack {
+        // SAFETY: `at` stays inside the ring, whose pool is page-aligned.
+        let words = unsafe { load(self.at(cursor)) };
         compiler_fence(Ordering::Acquire);
-        total
+        WriteBack(words)
     }
 
-    /// # Safety
-    /// `lengths`, and if `SEND` the transmit ring, have `most` items.
+    /// Writes a transmit descriptor from `cursor` on for each receive descriptor of `from` that
+    /// `rule` takes. The frames lie in `buffers`, and their lengths are copied to `record`.
+    #[doc(hidden)]
     #[inline(always)]
-    unsafe fn each<const SEND: bool>(
+    pub fn relay(
         &self,
-        lengths: impl Lengths,
-        to: Transmit,
-        noted: &mut [u32],
-        most: usize,
+        cursor: u32,
+        buffers: BufferRun,
+        (from, from_cursor, rule): (&Self, u32, &FrameRule),
+        record: &mut [u32],
     ) -> BatchCount {
-        let most = most.min(noted.len());
-        let noted = &mut noted[..most];
-        let mut done = BatchCount::default();
-        // SAFETY: `noted` is cut to what the caller vouches for, and `simd` proves AVX2.
-        unsafe {
-            if most >= GROUP && self.simd.has_avx2() {
-                done = bulk::in_groups::<SEND>(lengths, to, noted);
-            }
-            bulk::singly::<SEND>(lengths, to, noted, done)
+        let to = self.transmission(cursor, buffers, TX_LAST_SEGMENT);
+        from.each(from.received(from_cursor, rule), Some(to), record)
+    }
+
+    /// Asks the card to report when it has sent the descriptor at `cursor`, which ends a frame and
+    /// is `len` bytes long. The length comes from the caller, since the card can write to the ring.
+    #[doc(hidden)]
+    #[inline]
+    pub fn request_report(&self, cursor: u32, len: u32) {
+        let word = transmit_words(TX_LAST_SEGMENT | TX_REPORT_STATUS, len, 0) as u32;
+        // SAFETY: `at` stays inside the ring, whose pool is page-aligned.
+        unsafe { self.at(cursor).cast::<u32>().add(2).write_volatile(word) }
+    }
+
+    /// Whether the card has made the report that was requested at `cursor`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_reported(&self, cursor: u32) -> bool {
+        (self.write_back(cursor).0 >> 32) as u32 & TX_DONE != 0
+    }
+
+    #[inline(always)]
+    fn received<'a>(&self, cursor: u32, rule: &'a FrameRule) -> Lengths<'a> {
+        Lengths::Received(self.at(cursor), self.until_wrap(cursor) as usize, rule)
+    }
+
+    #[inline(always)]
+    fn transmission(&self, cursor: u32, buffers: BufferRun, command: u32) -> Transmission {
+        Transmission {
+            ring: self.at(cursor),
+            room: buffers.count.min(self.until_wrap(cursor)) as usize,
+            address: buffers.first.get(),
+            stride: buffers.stride as u32,
+            command,
         }
+    }
+
+    /// Copies `lengths` to `record`, and writes a transmit descriptor for each if there is a `to`.
+    #[inline(always)]
+    fn each(&self, lengths: Lengths, to: Option<Transmission>, record: &mut [u32]) -> BatchCount {
+        let available = match lengths {
+            Lengths::Received(_, count, _) => count,
+            Lengths::Known(lengths) => lengths.len(),
+        };
+        let most = to.map_or(available, |to| to.room.min(available)).min(record.len());
+        let record = &mut record[..most];
+        let mut done = BatchCount::default();
+        if most >= avx2::GROUP && self.simd.has_avx2() {
+            // SAFETY: `record` is no longer than `lengths` or the ring, and `simd` proves AVX2.
+            done = unsafe { avx2::each(lengths, to, record) };
+        }
+        let (mut index, mut bytes) = (done.frames as usize, done.bytes);
+        let mut address =
+            to.map_or(0, |to| to.address.wrapping_add(index as u64 * u64::from(to.stride)));
+        while let Some(recorded) = record.get_mut(index) {
+            let len = match lengths {
+                Lengths::Received(ring, _, rule) => {
+                    // SAFETY: `record` is no longer than what is left of the receive ring.
+                    rule.check(WriteBack(unsafe { load(ring.add(index * DESCRIPTOR_BYTES)) }))
+                }
+                Lengths::Known(lengths) => lengths.get(index).copied(),
+            };
+            let Some(len) = len else { break };
+            if let Some(to) = to {
+                let words = transmit_words(to.command, len, len);
+                // SAFETY: `record` is no longer than the room in the ring.
+                unsafe { store(to.ring.add(index * DESCRIPTOR_BYTES), address, words) };
+                address = address.wrapping_add(to.stride.into());
+            }
+            (*recorded, bytes, index) = (len, bytes.wrapping_add(len), index + 1);
+        }
+        BatchCount { frames: index as u32, bytes }
+    }
+}
+
+/// Where the lengths of a batch's frames come from.
+#[derive(Clone, Copy)]
+enum Lengths<'a> {
+    /// So many receive descriptors from this address on, for as long as the rule takes them.
+    Received(*const u8, usize, &'a FrameRule),
+    Known(&'a [u32]),
+}
+
+/// Transmit descriptors to write, one for each of a run of buffers. `room` of them lie at `ring`.
+#[derive(Clone, Copy)]
+struct Transmission {
+    ring: *mut u8,
+    room: usize,
+    address: u64,
+    stride: u32,
+    command: u32,
+}
+
+/// Reads words 2 and 3 in one access.
+///
+/// # Safety
+/// `descriptor` lies in a ring.
+#[inline(always)]
+unsafe fn load(descriptor: *const u8) -> u64 {
+    // SAFETY: rings are page-aligned, and any bits are a valid integer.
+    unsafe { descriptor.cast::<u64>().add(1).read_volatile() }
+}
+
+/// # Safety
+/// `descriptor` lies in a ring.
+#[inline(always)]
+unsafe fn store(descriptor: *mut u8, address: u64, words: u64) {
+    // SAFETY: rings are page-aligned, and no reference points into one.
+    unsafe {
+        descriptor.cast::<u64>().write_volatile(address);
+        descriptor.cast::<u64>().add(1).write_volatile(words);
     }
 }

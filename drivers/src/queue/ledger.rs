@@ -43,17 +43,16 @@ impl Ledger {
         (self.next, self.posted) = (next, posted);
     }
 
-    /// Room to note the lengths of one-segment frames, which [`Ledger::record_noted`] then counts.
+    /// Room for the lengths of one-segment frames, which [`Ledger::commit`] then counts.
     #[inline]
     pub(super) fn next_lengths(&mut self) -> &mut [u32] {
         self.lengths.run_mut(self.next)
     }
 
     #[inline]
-    pub(super) fn record_noted(&mut self, total: BatchCount) {
+    pub(super) fn commit(&mut self, total: BatchCount) {
         self.next = self.next.wrapping_add(total.frames);
-        self.posted.frames += u64::from(total.frames);
-        self.posted.bytes += u64::from(total.bytes);
+        self.posted += total;
     }
 
     /// The first cursor from `end` on that follows a frame's last segment, and that segment's length.
@@ -73,9 +72,9 @@ impl Ledger {
         }
         let mut unsent = Traffic::default();
         for step in 0..self.next.wrapping_sub(from) {
-            let noted = self.lengths[from.wrapping_add(step)];
-            unsent.frames += u64::from(noted & CONTINUES == 0);
-            unsent.bytes += u64::from(noted & !CONTINUES);
+            let recorded = self.lengths[from.wrapping_add(step)];
+            unsent.frames += u64::from(recorded & CONTINUES == 0);
+            unsent.bytes += u64::from(recorded & !CONTINUES);
         }
         unsent
     }

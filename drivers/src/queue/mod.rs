@@ -9,13 +9,14 @@ mod receive;
 mod transmit;
 mod virtio;
 
-pub use intel::{IntelRx, IntelTx, relay};
+pub use intel::{IntelRx, IntelTx};
 pub use receive::RxQueue;
 pub use ringfence_types::{LARGEST_BATCH, LONGEST_FRAME, SHORTEST_FRAME};
-pub use transmit::TxQueue;
+pub use transmit::{TxQueue, relay};
 pub use virtio::VirtioRx;
 pub(crate) use virtio::{HEADER_BYTES as VIRTIO_HEADER_BYTES, SplitRing, VirtioTx};
 
+use core::ops::RangeInclusive;
 use ringfence_base::{Descriptors, Iova, Pool};
 use ringfence_types::PageSize;
 
@@ -57,6 +58,21 @@ pub struct Frame {
     pub damaged: bool,
 }
 
+/// The lengths of ordinary frames: those that any port can send, and that fit one buffer.
+#[inline(always)]
+fn ordinary_lengths(buffer_size: usize) -> RangeInclusive<u16> {
+    SHORTEST_FRAME as u16..=LONGEST_FRAME.min(buffer_size) as u16
+}
+
+#[doc(hidden)]
+impl Frame {
+    /// Whether any port can send it.
+    #[inline(always)]
+    pub fn is_sendable(self) -> bool {
+        !self.damaged && ordinary_lengths(usize::MAX).contains(&self.len)
+    }
+}
+
 /// One buffer's worth of a frame to send.
 #[derive(Clone, Copy, Debug)]
 pub struct Segment {
@@ -95,4 +111,12 @@ pub enum QueueFault {
     /// A head or index points at something that the device was never given.
     #[error("the card reported a false head, {0:#x}, which is outside what it was given")]
     BadHead(u32),
+}
+
+#[doc(hidden)]
+impl QueueFault {
+    /// Whether it comes from a register that read as all ones, as those of a removed card do.
+    pub fn means_vanished(self) -> bool {
+        self == Self::BadHead(u32::MAX)
+    }
 }

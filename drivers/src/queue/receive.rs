@@ -1,6 +1,6 @@
 //! A receive queue of any driver. Each method dispatches once, for a whole batch.
 
-use super::{Frame, IntelRx, LARGEST_BATCH, LONGEST_FRAME, QueueFault, SHORTEST_FRAME, VirtioRx};
+use super::{Frame, IntelRx, LARGEST_BATCH, QueueFault, VirtioRx};
 use ringfence_base::{BufferRun, Simd};
 use ringfence_types::BatchCount;
 
@@ -75,11 +75,7 @@ impl RxQueue {
     fn scan_by_peeking(&mut self, lengths: &mut [u32]) -> BatchCount {
         let mut frames = [Frame::default(); LARGEST_BATCH];
         let count = self.peek(&mut frames[..lengths.len().min(LARGEST_BATCH)]).unwrap_or(0);
-        let is_ordinary = |frame: &&Frame| {
-            !frame.damaged
-                && frame.buffers == 1
-                && (SHORTEST_FRAME..=LONGEST_FRAME).contains(&frame.len.into())
-        };
+        let is_ordinary = |frame: &&Frame| frame.buffers == 1 && frame.is_sendable();
         let mut total = BatchCount::default();
         for (frame, len) in frames.iter().take(count).take_while(is_ordinary).zip(lengths) {
             *len = frame.len.into();

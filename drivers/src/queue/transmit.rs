@@ -1,18 +1,19 @@
 //! A transmit queue of any driver. Each method dispatches once, for a whole batch.
 
 use super::ledger::Ledger;
-use super::{IntelTx, LARGEST_BATCH, QueueFault, Segment, Traffic, VirtioTx};
+use super::{IntelTx, LARGEST_BATCH, QueueFault, RxQueue, Segment, Traffic, VirtioTx};
 use ringfence_base::BufferRun;
+use ringfence_types::BatchCount;
 
-pub(super) enum Driver {
+enum Driver {
     Intel(IntelTx),
     Virtio(VirtioTx),
 }
 
 /// A queue of segments for a device to send.
 pub struct TxQueue {
-    pub(super) driver: Driver,
-    pub(super) ledger: Ledger,
+    driver: Driver,
+    ledger: Ledger,
 }
 
 impl From<IntelTx> for TxQueue {
@@ -39,7 +40,7 @@ impl TxQueue {
     /// Asks the device to report after every batch, for callers that must not hold sent buffers.
     pub fn report_every_batch(&mut self) {
         match &mut self.driver {
-            Driver::Intel(queue) => queue.report_every_batch(),
+            Driver::Intel(queue) => queue.reports_every_batch = true,
             Driver::Virtio(_) => {}
         }
     }
@@ -131,4 +132,18 @@ impl TxQueue {
         };
         self.ledger.write_off(done)
     }
+}
+
+/// The fast path between two Intel rings: sends the oldest ordinary frames of `rx` on `tx`, from
+/// the buffers that they arrived in.
+///
+/// `buffers` are those buffers as `tx`'s card sees them, and their count limits the batch. The
+/// caller makes sure that all of them are posted to `rx`, and that `tx` has room for all. A batch
+/// also ends where either ring wraps, so the next one starts on a whole group of descriptors.
+///
+/// `None` if the queues are not both Intel's, or if the oldest frame needs [`RxQueue::peek`].
+#[inline(always)]
+pub fn relay(rx: &mut RxQueue, tx: &mut TxQueue, buffers: BufferRun) -> Option<BatchCount> {
+    let (RxQueue::Intel(rx), Driver::Intel(queue)) = (rx, &mut tx.driver) else { return None };
+    queue.relay(&mut tx.ledger, rx, buffers)
 }

@@ -1,0 +1,42 @@
+//! Receiving and sending as separate steps, for frames that are not relayed from ring to ring.
+
+use crate::{
+    DescriptorRing, FrameRule, Lengths, TX_LAST_SEGMENT, TX_SEGMENT, store, transmit_words,
+};
+use core::sync::atomic::{Ordering, compiler_fence};
+use ringfence_base::{BufferRun, Iova};
+use ringfence_types::BatchCount;
+
+impl DescriptorRing {
+    /// Fills `lengths` from the receive descriptors from `cursor` on, for as long as `rule` takes them.
+    #[inline(always)]
+    pub fn scan(&self, cursor: u32, rule: &FrameRule, lengths: &mut [u32]) -> BatchCount {
+        let count = self.each(self.received(cursor, rule), None, lengths);
+        compiler_fence(Ordering::Acquire);
+        count
+    }
+
+    /// As [`Self::relay`], for frames whose `lengths` are known already.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn send_frames(
+        &self,
+        cursor: u32,
+        buffers: BufferRun,
+        lengths: &[u32],
+        record: &mut [u32],
+    ) -> BatchCount {
+        let to = self.transmission(cursor, buffers, TX_LAST_SEGMENT);
+        self.each(Lengths::Known(lengths), Some(to), record)
+    }
+
+    /// Writes one transmit descriptor, for `len` bytes of a frame of `frame_len`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn send_segment(&self, cursor: u32, address: Iova, len: u16, frame_len: u16, last: bool) {
+        let command = if last { TX_LAST_SEGMENT } else { TX_SEGMENT };
+        let words = transmit_words(command, len.into(), frame_len.into());
+        // SAFETY: `at` stays inside the ring, whose pool is page-aligned.
+        unsafe { store(self.at(cursor), address.get(), words) }
+    }
+}
