@@ -1,0 +1,126 @@
+//! The private memory that holds the first bytes of a batch's frames.
+
+use crate::mask::FrameMask;
+use alloc::boxed::Box;
+use alloc::vec;
+use core::ops::Range;
+use ringfence_types::{LARGEST_BATCH, LONGEST_FRAME};
+
+/// A stage gets at least this many bytes of each frame, whatever it asks for.
+pub const SHORTEST_SNAP_LEN: usize = 64;
+/// Stages may add this many bytes to a frame, all together.
+pub const MOST_GROWTH: usize = 128;
+
+const CACHE_LINE: usize = 64;
+
+/// The heads of a batch. A frame that leaves is its head, followed by its tail: the bytes that
+/// were not copied, and still lie in the receive buffers.
+#[repr(align(64))]
+pub struct Heads {
+    /// Where each frame's tail ends. That is its length as received, unless it was truncated.
+    pub lengths: [u32; LARGEST_BATCH],
+    /// How much longer each head is than what was copied. Zero outside `resized`.
+    growth: [i16; LARGEST_BATCH],
+    resized: FrameMask,
+    snap_len: usize,
+    stride: usize,
+    bytes: Box<[u8]>,
+}
+
+impl Heads {
+    /// The length of packed heads: both addresses and one VLAN tag.
+    pub const PACKED_LEN: usize = 16;
+
+    /// For a pipeline whose stages need up to `snap_len` bytes.
+    pub fn new(snap_len: usize) -> Self {
+        let snap_len = snap_len.clamp(SHORTEST_SNAP_LEN, LONGEST_FRAME);
+        // An odd number of cache lines apart, so that the heads do not compete for a few cache sets.
+        Self::with_stride(
+            snap_len,
+            (snap_len + MOST_GROWTH).next_multiple_of(CACHE_LINE) | CACHE_LINE,
+        )
+    }
+
+    /// For a pipeline with nothing but a bridge, which reads them eight at a step and changes none.
+    pub fn packed() -> Self {
+        Self::with_stride(Self::PACKED_LEN, Self::PACKED_LEN)
+    }
+
+    fn with_stride(snap_len: usize, stride: usize) -> Self {
+        Self {
+            lengths: [0; _],
+            growth: [0; _],
+            resized: FrameMask::NONE,
+            snap_len,
+            stride,
+            bytes: vec![0; stride * LARGEST_BATCH].into(),
+        }
+    }
+
+    /// How many bytes of each frame are copied.
+    #[inline(always)]
+    pub fn snap_len(&self) -> usize {
+        self.snap_len
+    }
+
+    /// All heads, if they are [packed](Self::packed).
+    #[inline(always)]
+    pub fn as_packed(&self) -> Option<&[[u8; Self::PACKED_LEN]; LARGEST_BATCH]> {
+        self.bytes.as_chunks().0.try_into().ok()
+    }
+
+    /// The same, to be filled.
+    #[inline(always)]
+    pub fn as_packed_mut(&mut self) -> Option<&mut [[u8; Self::PACKED_LEN]; LARGEST_BATCH]> {
+        self.bytes.as_chunks_mut().0.try_into().ok()
+    }
+
+    /// Has `copy` fill the first `count` heads. It is given an index and a head of the right length.
+    #[inline(always)]
+    pub fn fill(&mut self, count: usize, mut copy: impl FnMut(usize, &mut [u8])) {
+        core::mem::take(&mut self.resized).for_each(|index| self.growth[index] = 0);
+        let mut rest = &mut *self.bytes;
+        for (index, &len) in self.lengths.iter().enumerate().take(count) {
+            let Some((room, others)) = rest.split_at_mut_checked(self.stride) else { return };
+            copy(index, &mut room[..self.snap_len.min(len as usize)]);
+            rest = others;
+        }
+    }
+
+    /// Where the tail of a frame lies among its received bytes.
+    #[inline(always)]
+    pub fn tail(&self, index: usize) -> Range<usize> {
+        let len = self.lengths[index % LARGEST_BATCH] as usize;
+        self.snap_len.min(len)..len
+    }
+
+    /// The head of a frame.
+    #[inline(always)]
+    pub fn head(&self, index: usize) -> &[u8] {
+        self.bytes.get(self.place(index)).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub(crate) fn head_mut(&mut self, index: usize) -> &mut [u8] {
+        let place = self.place(index);
+        self.bytes.get_mut(place).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    fn place(&self, index: usize) -> Range<usize> {
+        let index = index % LARGEST_BATCH;
+        let len = self.tail(index).start.wrapping_add_signed(self.growth[index].into());
+        index * self.stride..index * self.stride + len
+    }
+
+    /// The longest that a frame's head may become.
+    pub(crate) fn capacity(&self, index: usize) -> usize {
+        self.stride.min(self.tail(index).start + MOST_GROWTH)
+    }
+
+    /// Gives a head a new length, within its capacity. Bytes that this adds hold leftovers.
+    pub(crate) fn resize(&mut self, index: usize, len: usize) {
+        self.growth[index] = len as i16 - self.tail(index).start as i16;
+        self.resized |= FrameMask::only(index);
+    }
+}
