@@ -7,5 +7,7 @@ pub use ringfence_base::{
     VirtualTime, yield_now,
 };
 pub use ringfence_descriptors::{DescriptorRing, FRAME_LENGTH_SHIFT, FrameRule, Posting};
-pub use ringfence_tables::{Notes, StationKey, StationTable, VlanTypes, positions_of};
+pub use ringfence_tables::{
+    BatchValues as Notes, StationKey, StationTable, VlanTypes, positions_of,
+};
 pub use ringfence_types::{BatchCount as Total, MacAddress, PageSize, PciAddress};

@@ -1,7 +1,9 @@
 //! The generator loop: sends numbered frames on one queue and measures those that reach another.
 
-use crate::policy::probe::{Analyser, HEADER_LEN, Pacer, Probe, Report};
-use crate::{Bulletin, Lane, Phase, Sink, Source};
+use crate::control::{QueuePhase, Watch};
+use crate::lane::Lane;
+use crate::policy::probe::{Analyser, Analysis, HEADER_LEN, Pacer, Probe};
+use crate::queue::{BufferedReceiver, BufferedTransmitter};
 use core::time::Duration;
 use ringfence_base::Clock;
 use ringfence_drivers::queue::LARGEST_BATCH;
@@ -38,14 +40,14 @@ pub struct Measurement {
     /// All have been sent, and none is still awaited.
     pub finished: bool,
     /// What came back.
-    pub report: Report,
+    pub report: Analysis,
 }
 
 /// Sends a [`Stream`] while both its ports have link.
 #[repr(align(128))]
 pub struct Generator {
-    source: Source,
-    sink: Sink,
+    receiver: BufferedReceiver,
+    transmitter: BufferedTransmitter,
     stream: Stream,
     clock: Clock,
     analyser: Analyser,
@@ -53,19 +55,19 @@ pub struct Generator {
     unlinked_at: Duration,
     active_ns: u64,
     finished: bool,
-    measurement: Bulletin<Measurement>,
+    measurement: Watch<Measurement>,
     publish_at: Duration,
 }
 
 impl Generator {
-    /// Sends on `sink` and listens on `source`. Returns where its results are published.
+    /// Sends on `transmitter` and listens on `receiver`. Returns where its results are published.
     pub fn new(
-        source: Source,
-        sink: Sink,
+        receiver: BufferedReceiver,
+        transmitter: BufferedTransmitter,
         stream: Stream,
         clock: Clock,
-    ) -> (Self, Bulletin<Measurement>) {
-        let measurement = Bulletin::new(Measurement::default());
+    ) -> (Self, Watch<Measurement>) {
+        let measurement = Watch::new(Measurement::default());
         let reader = measurement.reader();
         let generator = Self {
             analyser: Analyser::new(stream.sender),
@@ -74,8 +76,8 @@ impl Generator {
             active_ns: 0,
             finished: false,
             publish_at: Duration::ZERO,
-            source,
-            sink,
+            receiver,
+            transmitter,
             stream,
             clock,
             measurement,
@@ -86,14 +88,15 @@ impl Generator {
     fn receive(&mut self) -> u32 {
         let mut lengths = [0; LARGEST_BATCH];
         let batch = self.stream.batch_size.min(LARGEST_BATCH);
-        let Some(taken) = self.source.look(&mut lengths[..batch]) else { return 0 };
+        let Some(taken) = self.receiver.look(&mut lengths[..batch]) else { return 0 };
         self.active_ns = self.clock.nanoseconds();
         let mut head = [0; HEADER_LEN];
-        for (index, len) in (0..taken.frames).zip(lengths) {
-            let first = self.source.inlet.received.wrapping_add(index);
-            self.analyser.observe(self.source.read(first, len, &mut head), self.active_ns);
+        for (index, &len) in lengths.iter().enumerate().take(taken.frames as usize) {
+            let head = &mut head[..HEADER_LEN.min(len as usize)];
+            self.receiver.read(index, head);
+            self.analyser.observe(head, self.active_ns);
         }
-        self.source.finish(taken);
+        self.receiver.finish(taken);
         taken.frames
     }
 
@@ -101,18 +104,18 @@ impl Generator {
         let Stream { sender, source, destination, size, pacer, batch_size } = &mut self.stream;
         let sent_ns = self.clock.nanoseconds();
         let mut sent = 0;
-        self.sink.begin();
+        self.transmitter.begin();
         for _ in 0..pacer.due(sent_ns, LARGEST_BATCH.min(*batch_size)) {
-            if !self.sink.fits(*size) {
+            if !self.transmitter.fits(*size) {
                 break;
             }
             let probe = Probe { sender: *sender, sequence: pacer.sent(), sent_ns };
-            self.sink.put_private(&probe.header(*destination, *source), *size);
+            self.transmitter.put_private(&probe.header(*destination, *source), *size);
             pacer.record(1);
             self.active_ns = sent_ns;
             sent += 1;
         }
-        self.sink.flush();
+        self.transmitter.flush();
         sent
     }
 }
@@ -123,9 +126,9 @@ impl Lane for Generator {
     }
 
     fn tend(&mut self, now: Duration) {
-        self.source.tend();
-        self.sink.tend(now);
-        if !self.sink.is_open() || self.source.inlet.steering.phase != Phase::Up {
+        self.receiver.tend();
+        self.transmitter.tend(now);
+        if !self.transmitter.is_open() || self.receiver.receiver.control.phase != QueuePhase::Up {
             self.unlinked_at = now;
         }
         let pacer = &self.stream.pacer;

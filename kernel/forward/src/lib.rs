@@ -1,32 +1,38 @@
 //! The polling loops and their policies.
 //!
 //! A [`Lane`] owns the queues that it moves frames between, and a [`Worker`] owns the lanes of one
-//! core. Housekeeping reaches each queue only through its [`Remote`].
+//! core. There are two kinds of lane that forward: [`ZeroCopyLane`], and [`CopyLane`] with its
+//! [`Pipeline`] of stages. Housekeeping reaches a queue only through its [`QueueHandle`], and a
+//! worker only through its [`Mailbox`].
 
 #![no_std]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
 
+mod compat;
+mod control;
 mod copy;
 mod endpoint;
 mod generator;
-mod geometry;
-mod inlet;
-mod outlet;
+mod lane;
 pub mod policy;
-mod remote;
-mod tally;
+mod queue;
+mod stages;
 mod wire;
 mod worker;
 
-pub use copy::{CopyLane, Inspector, Member, MirrorTo, Sink, SinkId, Source};
+#[doc(hidden)]
+pub use compat::*;
+pub use control::{
+    Mailbox, QueueCounters, QueueError, QueueHandle, QueuePhase, QueueReport, Watch,
+};
+pub use copy::{BridgePort, CopyLane};
 pub use endpoint::Endpoint;
 pub use generator::{Generator, Measurement, Stream};
-pub use geometry::Geometry;
-pub use inlet::Inlet;
-pub use outlet::Outlet;
-pub use remote::{Bulletin, Fault, Phase, Remote, Report};
-pub use tally::{DropReason, Tally};
-pub use wire::{Buffers, MappedOnce, MappedPerFrame, Wire};
-pub use worker::{Heartbeat, Lane, Worker};
+pub use lane::{Lane, Update};
+pub use queue::{BufferedReceiver, BufferedTransmitter, Geometry, Receiver, Transmitter};
+pub use ringfence_stage::DropCause;
+pub use stages::{FilterStage, Pipeline, Tap, TransmitterId};
+pub use wire::{Buffers, MappedOnce, MappedPerFrame, ZeroCopyLane};
+pub use worker::{Heartbeat, Worker};

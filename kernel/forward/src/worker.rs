@@ -1,36 +1,29 @@
 //! What one core does.
 
-use crate::remote::Apart;
+use crate::control::{Inbox, Mailbox, mailbox};
+use crate::lane::{Lane, Update};
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering};
 use core::time::Duration;
+use crossbeam_utils::CachePadded;
 use ringfence_base::Clock;
 
-/// A step ends after this many batches from each lane, or about this long, so that nothing else on the core starves.
+/// A step ends after this many batches from each lane, or after about this long, so that nothing
+/// else on the core starves.
 const ROUNDS_PER_STEP: usize = 32;
 const STEP_NS: u64 = 25_000;
 const TEND_INTERVAL_NS: u64 = 1_000_000;
 
-/// Queues that one core moves frames between.
-pub trait Lane: Send {
-    /// Handles one batch from each receive queue, and says how many frames that was. This is the
-    /// packet path: it never waits, allocates, locks or reads a register.
-    fn poll(&mut self) -> u32;
-
-    /// Follows requests and publishes counters. Call it about every millisecond.
-    fn tend(&mut self, now: Duration);
-}
-
 /// Counts up for as long as a worker runs.
 #[derive(Clone, Default)]
-pub struct Heartbeat(Arc<Apart<AtomicU64>>);
+pub struct Heartbeat(Arc<CachePadded<AtomicU64>>);
 
 impl Heartbeat {
     /// The beats so far.
     pub fn count(&self) -> u64 {
-        self.0.0.load(Ordering::Relaxed)
+        self.0.load(Ordering::Relaxed)
     }
 }
 
@@ -41,12 +34,28 @@ pub struct Worker {
     clock: Clock,
     tend_at: u64,
     heartbeat: Heartbeat,
+    inbox: Inbox<Update>,
+    mailbox: Option<Mailbox<Update>>,
 }
 
 impl Worker {
     /// A worker that serves `lanes` in turn.
     pub fn new(lanes: Vec<Box<dyn Lane>>, clock: Clock) -> Self {
-        Self { lanes, clock, tend_at: 0, heartbeat: Heartbeat::default() }
+        let (mailbox, inbox) = mailbox();
+        Self {
+            lanes,
+            clock,
+            tend_at: 0,
+            heartbeat: Heartbeat::default(),
+            inbox,
+            mailbox: Some(mailbox),
+        }
+    }
+
+    /// The one handle by which another core changes this worker's lanes. The worker looks for an
+    /// update after each step, and gives it to the first lane that takes it.
+    pub fn take_mailbox(&mut self) -> Option<Mailbox<Update>> {
+        self.mailbox.take()
     }
 
     /// A handle by which another core can tell that this one runs.
@@ -62,7 +71,8 @@ impl Worker {
             && self.lanes.iter_mut().map(|lane| lane.poll()).sum::<u32>() > 0
         {
             busy_rounds += 1;
-            // A fast round costs little more than a look at the clock, so the looks grow rarer.
+            // Reading the clock costs nearly as much as a fast round, so it is read only after
+            // rounds 1, 2, 4 and so on.
             if busy_rounds.is_power_of_two() {
                 let now = self.clock.nanoseconds();
                 if now - *started.get_or_insert(now) >= STEP_NS {
@@ -70,11 +80,12 @@ impl Worker {
                 }
             }
         }
+        self.inbox.serve(|update| self.lanes.iter_mut().any(|lane| lane.exchange(update)));
         let now = self.clock.nanoseconds();
         if now >= self.tend_at {
             self.tend_at = now + TEND_INTERVAL_NS;
             self.lanes.iter_mut().for_each(|lane| lane.tend(Duration::from_nanos(now)));
-            self.heartbeat.0.0.fetch_add(1, Ordering::Relaxed);
+            self.heartbeat.0.fetch_add(1, Ordering::Relaxed);
         }
         busy_rounds > 0
     }

@@ -4,6 +4,8 @@
 pub const LONGEST_FRAME: usize = 9018;
 /// The shortest that Intel's advanced transmit descriptors take (Linux `ixgbe_xmit_frame`).
 pub const SHORTEST_FRAME: usize = 17;
+/// Ethernet's shortest frame without its CRC. Shorter ones are padded with zeros as they leave.
+pub const PADDED_LEN: usize = 60;
 
 /// The most frames that are handled in one step. A `u64` has a bit for each.
 pub const LARGEST_BATCH: usize = u64::BITS as usize;

@@ -11,6 +11,8 @@ mod page;
 mod ranges;
 
 pub use address::{MacAddress, PciAddress};
-pub use frames::{BatchCount, FrameCount, LARGEST_BATCH, LONGEST_FRAME, SHORTEST_FRAME};
+pub use frames::{
+    BatchCount, FrameCount, LARGEST_BATCH, LONGEST_FRAME, PADDED_LEN, SHORTEST_FRAME,
+};
 pub use page::PageSize;
 pub use ranges::{FixedRangeSet, RangeSet, RangeStorage};

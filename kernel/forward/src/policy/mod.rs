@@ -3,6 +3,6 @@
 //! Tables are allocated when they are built. Nothing here allocates or panics per frame.
 
 pub mod bridge;
-mod ethernet;
+pub(crate) mod ethernet;
 pub mod filter;
 pub mod probe;

@@ -1,6 +1,6 @@
 //! The two ways in which a wire's buffers reach its cards: mapped once, or for each frame.
 
-use crate::Geometry;
+use crate::queue::Geometry;
 use alloc::sync::Arc;
 use ringfence_base::{BufferRun, CircularArray, DeviceWrites, Iova, MapError, Mapper, Pool};
 

@@ -1,6 +1,5 @@
 //! The private memory that holds the first bytes of a batch's frames.
 
-use crate::mask::FrameMask;
 use alloc::boxed::Box;
 use alloc::vec;
 use core::ops::Range;
@@ -19,11 +18,12 @@ const CACHE_LINE: usize = 64;
 pub struct Heads {
     /// Where each frame's tail ends. That is its length as received, unless it was truncated.
     pub lengths: [u32; LARGEST_BATCH],
-    /// How much longer each head is than what was copied. Zero outside `resized`.
-    growth: [i16; LARGEST_BATCH],
-    resized: FrameMask,
-    snap_len: usize,
-    stride: usize,
+    /// How many bytes of each frame were copied, which is where its tail starts.
+    copied: [u16; LARGEST_BATCH],
+    /// How long each head is now.
+    head_lengths: [u16; LARGEST_BATCH],
+    snap_len: u16,
+    stride: u16,
     bytes: Box<[u8]>,
 }
 
@@ -47,20 +47,22 @@ impl Heads {
     }
 
     fn with_stride(snap_len: usize, stride: usize) -> Self {
+        let (snap_len, stride) = (snap_len as u16, stride as u16);
         Self {
             lengths: [0; _],
-            growth: [0; _],
-            resized: FrameMask::NONE,
+            // Every frame fills a packed head, so for those these never change.
+            copied: [snap_len; _],
+            head_lengths: [snap_len; _],
             snap_len,
             stride,
-            bytes: vec![0; stride * LARGEST_BATCH].into(),
+            bytes: vec![0; usize::from(stride) * LARGEST_BATCH].into(),
         }
     }
 
     /// How many bytes of each frame are copied.
     #[inline(always)]
     pub fn snap_len(&self) -> usize {
-        self.snap_len
+        self.snap_len.into()
     }
 
     /// All heads, if they are [packed](Self::packed).
@@ -78,11 +80,13 @@ impl Heads {
     /// Has `copy` fill the first `count` heads. It is given an index and a head of the right length.
     #[inline(always)]
     pub fn fill(&mut self, count: usize, mut copy: impl FnMut(usize, &mut [u8])) {
-        core::mem::take(&mut self.resized).for_each(|index| self.growth[index] = 0);
+        let (snap_len, stride) = (usize::from(self.snap_len), usize::from(self.stride));
         let mut rest = &mut *self.bytes;
-        for (index, &len) in self.lengths.iter().enumerate().take(count) {
-            let Some((room, others)) = rest.split_at_mut_checked(self.stride) else { return };
-            copy(index, &mut room[..self.snap_len.min(len as usize)]);
+        for index in 0..count.min(LARGEST_BATCH) {
+            let len = snap_len.min(stride).min(self.lengths[index] as usize);
+            (self.copied[index], self.head_lengths[index]) = (len as u16, len as u16);
+            let (room, others) = rest.split_at_mut(stride);
+            copy(index, &mut room[..len]);
             rest = others;
         }
     }
@@ -90,37 +94,34 @@ impl Heads {
     /// Where the tail of a frame lies among its received bytes.
     #[inline(always)]
     pub fn tail(&self, index: usize) -> Range<usize> {
-        let len = self.lengths[index % LARGEST_BATCH] as usize;
-        self.snap_len.min(len)..len
+        self.copied[index].into()..self.lengths[index] as usize
     }
 
     /// The head of a frame.
     #[inline(always)]
     pub fn head(&self, index: usize) -> &[u8] {
-        self.bytes.get(self.place(index)).unwrap_or_default()
+        &self.bytes[self.place(index)]
     }
 
     #[inline(always)]
     pub(crate) fn head_mut(&mut self, index: usize) -> &mut [u8] {
         let place = self.place(index);
-        self.bytes.get_mut(place).unwrap_or_default()
+        &mut self.bytes[place]
     }
 
     #[inline(always)]
     fn place(&self, index: usize) -> Range<usize> {
-        let index = index % LARGEST_BATCH;
-        let len = self.tail(index).start.wrapping_add_signed(self.growth[index].into());
-        index * self.stride..index * self.stride + len
+        let start = index * usize::from(self.stride);
+        start..start + usize::from(self.head_lengths[index])
     }
 
     /// The longest that a frame's head may become.
     pub(crate) fn capacity(&self, index: usize) -> usize {
-        self.stride.min(self.tail(index).start + MOST_GROWTH)
+        usize::from(self.stride).min(self.tail(index).start + MOST_GROWTH)
     }
 
     /// Gives a head a new length, within its capacity. Bytes that this adds hold leftovers.
     pub(crate) fn resize(&mut self, index: usize, len: usize) {
-        self.growth[index] = len as i16 - self.tail(index).start as i16;
-        self.resized |= FrameMask::only(index);
+        self.head_lengths[index] = len as u16;
     }
 }

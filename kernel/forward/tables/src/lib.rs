@@ -10,4 +10,4 @@ mod search;
 mod stations;
 
 pub use search::positions_of;
-pub use stations::{Notes, StationKey, StationTable, VlanTypes};
+pub use stations::{BatchValues, StationKey, StationTable, VlanTypes};

@@ -2,12 +2,13 @@
 
 mod bridge;
 mod card;
+mod pipeline;
 mod rig;
 
 use card::{DONE, END, ENTRIES, ERROR};
 use rig::{KINDS, Kind, Rig};
 use ringfence_drivers::queue::QueueFault;
-use ringfence_forward::{DropReason, Fault, Phase};
+use ringfence_forward::{DropCause, QueueError, QueuePhase};
 
 fn frame(number: u32, len: usize) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(number.into());
@@ -27,8 +28,12 @@ fn a_lone_frame_leaves_at_once_and_is_counted() {
         assert_eq!(rig.lane.poll(), 1);
         assert_eq!(rig.to.transmit(9), [frame(1, 60)], "{kind:?}");
         rig.drain();
-        assert_eq!(rig.outlet.report().tally.traffic, rig.inlet.report().tally.traffic, "{kind:?}");
-        assert_eq!(rig.outlet.report().tally.traffic.bytes, 60);
+        assert_eq!(
+            rig.transmitter.report().tally.traffic,
+            rig.receiver.report().tally.traffic,
+            "{kind:?}"
+        );
+        assert_eq!(rig.transmitter.report().tally.traffic.bytes, 60);
     }
 }
 
@@ -61,9 +66,9 @@ fn a_copied_short_frame_is_padded_with_zeros_over_an_older_one() {
 #[test]
 fn one_odd_descriptor_among_good_ones_is_noticed_wherever_it_stands() {
     let odd = [
-        (60, ERROR, DropReason::Damaged),
-        (16, 0, DropReason::Undersize),
-        (9019, 0, DropReason::Oversize),
+        (60, ERROR, DropCause::Damaged),
+        (16, 0, DropCause::Undersize),
+        (9019, 0, DropCause::Oversize),
     ];
     for (kind, position) in KINDS.into_iter().flat_map(|kind| (0..16).map(move |at| (kind, at))) {
         for (len, status, reason) in odd {
@@ -96,7 +101,7 @@ fn a_false_length_stops_the_queue_after_the_good_frames() {
             }
             assert_eq!(rig.drain().len(), position);
             let fault = QueueFault::BadLength { len: len as u32, size: 2048 };
-            assert_eq!(rig.inlet.report().fault, Some(Fault::Queue(fault)), "{kind:?}");
+            assert_eq!(rig.receiver.report().fault, Some(QueueError::Queue(fault)), "{kind:?}");
         }
     }
 }
@@ -111,8 +116,8 @@ fn an_endless_chain_and_a_false_head_are_faults_that_a_reset_clears() {
         rig.lane.poll();
         rig.to.set_tx_head(7);
         rig.tend();
-        assert_eq!(rig.inlet.report().fault, Some(QueueFault::EndlessChain.into()));
-        assert_eq!(rig.outlet.report().fault, Some(QueueFault::BadHead(7).into()));
+        assert_eq!(rig.receiver.report().fault, Some(QueueFault::EndlessChain.into()));
+        assert_eq!(rig.transmitter.report().fault, Some(QueueFault::BadHead(7).into()));
 
         rig.reset_receiver();
         rig.reset_sender();
@@ -133,8 +138,8 @@ fn frames_in_a_card_that_reset_itself_are_not_counted_as_sent() {
     }
     rig.to.reset();
     rig.reset_sender();
-    assert_eq!(rig.outlet.report().tally.traffic.frames, 20);
-    assert_eq!(rig.dropped(DropReason::PortReset), 50);
+    assert_eq!(rig.transmitter.report().tally.traffic.frames, 20);
+    assert_eq!(rig.dropped(DropCause::PortReset), 50);
 }
 
 /// The buffers of dropped frames queue up behind a sent one that the card was not asked to report.
@@ -162,7 +167,11 @@ fn frames_stay_whole_ordered_and_counted_through_random_resets() {
                 0 => rig.reset_receiver(),
                 1 => rig.reset_sender(),
                 2..8 => {
-                    rig.outlet.request(if random.u8(..4) == 0 { Phase::NoLink } else { Phase::Up });
+                    rig.transmitter.request(if random.u8(..4) == 0 {
+                        QueuePhase::NoLink
+                    } else {
+                        QueuePhase::Up
+                    });
                     rig.tend();
                 }
                 8..30 => sent.extend(rig.to.transmit(random.usize(..50))),
@@ -186,9 +195,9 @@ fn frames_stay_whole_ordered_and_counted_through_random_resets() {
 
         let mut rest = offered.iter();
         assert!(sent.iter().all(|frame| rest.any(|offered| offered == frame)), "{kind:?} {seed}");
-        let dropped: u64 = DropReason::ALL.into_iter().map(|reason| rig.dropped(reason)).sum();
+        let dropped: u64 = DropCause::ALL.iter().copied().map(|reason| rig.dropped(reason)).sum();
         let (received, left) =
-            (rig.inlet.report().tally.traffic, rig.outlet.report().tally.traffic);
+            (rig.receiver.report().tally.traffic, rig.transmitter.report().tally.traffic);
         assert_eq!(received.frames, offered.len() as u64, "{kind:?} {seed}");
         assert_eq!((left.frames, left.bytes), (sent.len() as u64, sent.concat().len() as u64));
         assert_eq!(received.frames, left.frames + dropped, "{kind:?} {seed}");

@@ -3,8 +3,8 @@
 use crate::card::{BUFFERS, Card, ENTRIES};
 use ringfence_base::{HostMemory, Simd};
 use ringfence_forward::{
-    CopyLane, DropReason, Geometry, Inlet, Lane, MappedOnce, MappedPerFrame, Outlet, Phase, Remote,
-    Sink, Source, Wire,
+    BufferedReceiver, BufferedTransmitter, CopyLane, DropCause, Geometry, Lane, MappedOnce,
+    MappedPerFrame, QueueHandle, QueuePhase, Receiver, Transmitter, ZeroCopyLane,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,25 +19,29 @@ pub enum Kind {
 
 pub const KINDS: [Kind; 4] = [Kind::Vector, Kind::Scalar, Kind::PerFrame, Kind::Copy];
 
-pub fn source(card: &Card, inlet: Inlet, simd: Simd) -> Source {
+pub fn buffered_receiver(card: &Card, receiver: Receiver, simd: Simd) -> BufferedReceiver {
     let geometry = Geometry::staggered(BUFFERS, ENTRIES);
     let pool = card.pool(geometry.bytes());
     let granted = pool.grant(&*card.mappings).unwrap();
-    Source::new(inlet, geometry, pool, granted, simd)
+    BufferedReceiver::new(receiver, geometry, pool, granted, simd)
 }
 
-pub fn sink(card: &Card, outlet: Outlet, simd: Simd) -> Sink {
+pub fn buffered_transmitter(
+    card: &Card,
+    transmitter: Transmitter,
+    simd: Simd,
+) -> BufferedTransmitter {
     let pool = card.pool(Geometry::transmit(ENTRIES).bytes());
     let granted = pool.grant(&*card.mappings).unwrap();
-    Sink::new(outlet, pool, granted, simd)
+    BufferedTransmitter::new(transmitter, pool, granted, simd)
 }
 
 pub struct Rig {
     pub from: Card,
     pub to: Card,
     pub lane: Box<dyn Lane>,
-    pub inlet: Remote,
-    pub outlet: Remote,
+    pub receiver: QueueHandle,
+    pub transmitter: QueueHandle,
     now: Duration,
 }
 
@@ -46,27 +50,32 @@ impl Rig {
         let memory = Arc::new(HostMemory::new(0));
         let (from, to) = (Card::new(&memory), Card::new(&memory));
         let simd = if kind == Kind::Scalar { Simd::BASELINE } else { Simd::detect() };
-        let (inlet, inlet_remote) = Inlet::new(from.rx_queue(simd));
-        let (outlet, outlet_remote) = Outlet::new(to.tx_queue(simd));
+        let (receiver, rx_handle) = Receiver::new(from.rx_queue(simd));
+        let (transmitter, tx_handle) = Transmitter::new(to.tx_queue(simd));
         let lane: Box<dyn Lane> = match kind {
             Kind::Vector | Kind::Scalar => {
                 let geometry = Geometry::packed(BUFFERS, ENTRIES);
                 let pool = from.pool(geometry.bytes());
                 let (granted, lent) =
                     (pool.grant(&*from.mappings).unwrap(), pool.lend(&*to.mappings).unwrap());
-                Box::new(Wire::new(inlet, outlet, MappedOnce { geometry, granted, lent }, batch))
+                Box::new(ZeroCopyLane::new(
+                    receiver,
+                    transmitter,
+                    MappedOnce { geometry, granted, lent },
+                    batch,
+                ))
             }
             Kind::PerFrame => {
                 let geometry = Geometry::paged(BUFFERS, ENTRIES);
                 let pool = from.pool(geometry.bytes());
                 let buffers =
                     MappedPerFrame::new(geometry, pool, from.mappings.clone(), to.mappings.clone());
-                Box::new(Wire::new(inlet, outlet, buffers, batch))
+                Box::new(ZeroCopyLane::new(receiver, transmitter, buffers, batch))
             }
             Kind::Copy => {
                 let mut lane = CopyLane::new(batch);
-                let sink = lane.add_sink(sink(&to, outlet, simd));
-                lane.add_wire(source(&from, inlet, simd), 0, sink);
+                let peer = lane.add_transmitter(buffered_transmitter(&to, transmitter, simd));
+                lane.join([0, 1], buffered_receiver(&from, receiver, simd), peer);
                 Box::new(lane)
             }
         };
@@ -74,12 +83,12 @@ impl Rig {
             from,
             to,
             lane,
-            inlet: inlet_remote,
-            outlet: outlet_remote,
+            receiver: rx_handle,
+            transmitter: tx_handle,
             now: Duration::ZERO,
         };
-        rig.inlet.request(Phase::Up);
-        rig.outlet.request(Phase::Up);
+        rig.receiver.request(QueuePhase::Up);
+        rig.transmitter.request(QueuePhase::Up);
         rig.tend();
         rig
     }
@@ -93,18 +102,18 @@ impl Rig {
     }
 
     pub fn reset_receiver(&mut self) {
-        self.inlet.request(Phase::Drained);
+        self.receiver.request(QueuePhase::Drained);
         self.tend();
         self.from.reset();
-        self.inlet.request(Phase::Up);
+        self.receiver.request(QueuePhase::Up);
         self.tend();
     }
 
     pub fn reset_sender(&mut self) {
-        self.outlet.request(Phase::Drained);
+        self.transmitter.request(QueuePhase::Drained);
         self.tend();
         self.to.reset();
-        self.outlet.request(Phase::Up);
+        self.transmitter.request(QueuePhase::Up);
         self.tend();
     }
 
@@ -119,7 +128,7 @@ impl Rig {
         frames
     }
 
-    pub fn dropped(&mut self, reason: DropReason) -> u64 {
-        self.inlet.report().tally.dropped(reason) + self.outlet.report().tally.dropped(reason)
+    pub fn dropped(&mut self, reason: DropCause) -> u64 {
+        self.receiver.report().tally.drops(reason) + self.transmitter.report().tally.drops(reason)
     }
 }

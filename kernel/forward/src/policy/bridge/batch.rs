@@ -1,83 +1,84 @@
-//! [`MacTable::decide`] for a whole batch of frames from one port.
+//! Learns from a whole batch of frames from one port, and finds their destinations.
 //!
-//! It goes by notes alone, and so relies on the census: a station that has aged out stays
-//! known, and keeps its place, until that comes by.
+//! This reads only the 16-bit values in the table, and never the exact times. It relies on the sweep
+//! for ageing: a station stays known, and keeps its place, until the sweep comes by.
 
 use super::{HEAD_LEN, MacTable, Sighting};
 use crate::policy::ethernet::VLAN_TYPES;
 use ringfence_base::Simd;
-use ringfence_drivers::queue::LARGEST_BATCH;
-use ringfence_tables::{Notes, positions_of};
+use ringfence_stage::FrameMask;
+use ringfence_tables::{BatchValues, positions_of};
+use ringfence_types::LARGEST_BATCH;
 
-/// How many ports notes can tell apart.
-pub(crate) const MOST_MEMBERS: usize = Sighting::PORT_BITS as usize;
+/// How many ports a table can tell apart.
+pub(crate) const MOST_PORTS: usize = Sighting::PORT_BITS as usize;
 
 /// Where the frames of a batch go.
-pub(crate) struct Batch(Notes);
+pub(crate) struct Destinations(BatchValues);
 
-impl Batch {
-    pub(crate) const EMPTY: Self = Self(Notes::EMPTY);
+impl Destinations {
+    pub(crate) const UNKNOWN: Self = Self(BatchValues::EMPTY);
 
-    /// A bit for each frame whose destination is on `port`. Those of frames that were not to be
-    /// sorted mean nothing.
+    /// The frames whose destination is on `port`. For frames that were not looked up, the answer
+    /// means nothing.
     #[inline(always)]
-    pub(crate) fn bound_for(&self, port: usize) -> u64 {
-        let note = Sighting { second: 0, port: port as u16 }.unstamped_note();
-        positions_of(note.get(), &self.0.destinations)
+    pub(crate) fn on(&self, port: usize) -> FrameMask {
+        let value = Sighting { second: 0, port: port as u16 }.unstamped_value();
+        FrameMask::from_bits(positions_of(value.get(), &self.0.destinations))
     }
 }
 
 impl MacTable {
-    /// Learns from the frames that have a bit in `frames`, in order, and finds their destinations.
+    /// The result is that of learning and looking up the `frames` one after another.
     #[inline(always)]
-    pub(crate) fn sort<const N: usize>(
+    pub(crate) fn learn_and_look_up(
         &mut self,
         simd: Simd,
-        (ingress, now): (usize, u32),
-        heads: &[[u8; N]; LARGEST_BATCH],
-        frames: u64,
-        Batch(notes): &mut Batch,
+        ingress: usize,
+        heads: &[[u8; HEAD_LEN]; LARGEST_BATCH],
+        frames: FrameMask,
+        Destinations(values): &mut Destinations,
     ) {
-        let count = (u64::BITS - frames.leading_zeros()) as usize;
-        self.stations.look_up(simd, heads, count, VLAN_TYPES, notes);
-        let heard = Sighting { second: now, port: ingress as u16 };
-        let unsettled = frames & !positions_of(heard.note().get(), &notes.sources);
-        if unsettled != 0 {
-            self.learn_from(heads, frames, unsettled, heard, notes);
+        let count = (u64::BITS - frames.bits().leading_zeros()) as usize;
+        self.stations.look_up(simd, heads, count, VLAN_TYPES, values);
+        // A sender that was already heard on this port in this second has nothing to teach.
+        let heard = self.heard_now_on(ingress);
+        let news =
+            frames - FrameMask::from_bits(positions_of(heard.value().get(), &values.sources));
+        if !news.is_empty() {
+            self.learn_from(heads, frames, news, heard, values);
         }
-        // Only the port says where a frame goes. Eight at a step is how the look-up wrote them.
-        for eight in notes.destinations.as_chunks_mut::<8>().0.iter_mut().take(count.div_ceil(8)) {
-            eight.iter_mut().for_each(|note| *note &= Sighting::PORT_BITS);
+        // The stamps are cleared, since only the port says where a frame goes. Doing it eight at a
+        // step matches the look-up's stores, so the CPU can forward those to these loads.
+        for eight in values.destinations.as_chunks_mut::<8>().0.iter_mut().take(count.div_ceil(8)) {
+            eight.iter_mut().for_each(|value| *value &= Sighting::PORT_BITS);
         }
     }
 
     #[inline(never)]
-    fn learn_from<const N: usize>(
+    fn learn_from(
         &mut self,
-        heads: &[[u8; N]; LARGEST_BATCH],
-        frames: u64,
-        mut unsettled: u64,
+        heads: &[[u8; HEAD_LEN]; LARGEST_BATCH],
+        frames: FrameMask,
+        mut news: FrameMask,
         heard: Sighting,
-        notes: &mut Notes,
+        values: &mut BatchValues,
     ) {
         if self.is_full() {
-            unsettled &= !positions_of(0, &notes.sources);
+            news -= FrameMask::from_bits(positions_of(0, &values.sources));
         }
         // Once a station has come or moved, what was found for the frames that follow may be wrong.
-        let (mut left, mut is_stale) = (unsettled, false);
-        while left != 0 {
-            let index = left.trailing_zeros() as usize % LARGEST_BATCH;
-            let Some(head) = heads[index].first_chunk::<HEAD_LEN>() else { return };
+        let (mut left, mut is_stale) = (news, false);
+        while let Some(index) = left.next() {
+            let head = &heads[index];
             let [destination, source] = self.stations.keys(head, VLAN_TYPES);
-            if unsettled >> index & 1 != 0 {
-                is_stale |= self.learn(head, source, heard);
+            if news.contains(index) && self.learn(head, source, heard) {
+                (left, is_stale) = (frames - FrameMask::first(index + 1), true);
             }
             if is_stale {
                 let found = self.stations.find(destination);
-                notes.destinations[index] = found.map_or(0, |(_, note)| note.get());
-                left = frames;
+                values.destinations[index] = found.map_or(0, |(_, value)| value.get());
             }
-            left &= !1 << index;
         }
     }
 }

@@ -27,7 +27,7 @@ pub struct Latency {
 
 /// What has arrived so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Report {
+pub struct Analysis {
     /// Probes, duplicates apart.
     pub received: u64,
     /// Sequence numbers that are missing. Another box's count from the first that was heard.
@@ -46,7 +46,7 @@ pub struct Analyser {
     own: u64,
     streams: Vec<Stream>,
     latencies: Histogram,
-    counts: Report,
+    counts: Analysis,
     first_ns: u64,
     last_ns: u64,
 }
@@ -58,7 +58,7 @@ impl Analyser {
             own,
             streams: Vec::with_capacity(MAX_STREAMS),
             latencies: Histogram::new(),
-            counts: Report::default(),
+            counts: Analysis::default(),
             first_ns: u64::MAX,
             last_ns: 0,
         }
@@ -94,7 +94,7 @@ impl Analyser {
     }
 
     /// The figures so far. Takes a few microseconds.
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> Analysis {
         let lost =
             self.streams.iter().map(Stream::lost).fold(self.counts.lost, u64::saturating_add);
         let intervals = u128::from(self.counts.received.saturating_sub(1));
@@ -106,7 +106,7 @@ impl Analyser {
             p999_ns: self.latencies.percentile(999),
             max_ns: self.latencies.greatest,
         });
-        Report { lost, frames_per_second: rate as u64, latency, ..self.counts }
+        Analysis { lost, frames_per_second: rate as u64, latency, ..self.counts }
     }
 
     #[inline]

@@ -17,7 +17,9 @@ mod pacer;
 #[cfg(test)]
 mod tests;
 
-pub use analyser::{Analyser, Latency, Report};
+#[doc(hidden)]
+pub use crate::compat::probe::Report;
+pub use analyser::{Analyser, Analysis, Latency};
 pub use pacer::Pacer;
 use ringfence_types::MacAddress;
 

@@ -11,17 +11,17 @@ use ringfence_types::LARGEST_BATCH;
 
 const GROUP: usize = 8;
 
-/// For each frame of a batch, the notes of its stations, or zero for one that is not in the table.
+/// For each frame of a batch, the values of its stations, or zero for one that is not in the table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[repr(C, align(64))]
-pub struct Notes {
+pub struct BatchValues {
     /// Of the stations that the frames are for.
     pub destinations: [u16; LARGEST_BATCH],
     /// Of those that sent them.
     pub sources: [u16; LARGEST_BATCH],
 }
 
-impl Notes {
+impl BatchValues {
     /// All zero.
     pub const EMPTY: Self = Self { destinations: [0; LARGEST_BATCH], sources: [0; LARGEST_BATCH] };
 }
@@ -38,7 +38,7 @@ struct Keys {
 }
 
 impl StationTable {
-    /// Fills `notes` for the first `count` of `heads`. What the rest of it holds means nothing.
+    /// Fills `values` for the first `count` of `heads`. What the rest of it holds means nothing.
     #[inline(always)]
     pub fn look_up<const N: usize>(
         &self,
@@ -46,14 +46,14 @@ impl StationTable {
         heads: &[[u8; N]; LARGEST_BATCH],
         count: usize,
         types: VlanTypes,
-        notes: &mut Notes,
+        values: &mut BatchValues,
     ) {
         const { assert!(N >= Self::HEAD_LEN) };
         if simd.has_avx2() {
             // SAFETY: `simd` proves AVX2.
-            unsafe { self.look_up_in_groups(heads, count, types, notes) }
+            unsafe { self.look_up_in_groups(heads, count, types, values) }
         } else {
-            self.look_up_singly(&heads[..count.min(LARGEST_BATCH)], types, notes);
+            self.look_up_singly(&heads[..count.min(LARGEST_BATCH)], types, values);
         }
     }
 
@@ -62,9 +62,9 @@ impl StationTable {
         &self,
         heads: &[[u8; N]],
         types: VlanTypes,
-        notes: &mut Notes,
+        values: &mut BatchValues,
     ) {
-        let note = |key| self.find(key).map_or(0, |(_, note)| note.get());
+        let value = |key| self.find(key).map_or(0, |(_, value)| value.get());
         let mut keys = [[StationKey::default(); 2]; LARGEST_BATCH];
         for (keys, head) in keys.iter_mut().zip(heads) {
             let Some(head) = head.first_chunk() else { return };
@@ -72,7 +72,8 @@ impl StationTable {
             keys.iter().for_each(|key| prefetch(&self.levels[0][self.row(0, *key)]));
         }
         for (index, [destination, source]) in keys.iter().enumerate().take(heads.len()) {
-            (notes.destinations[index], notes.sources[index]) = (note(*destination), note(*source));
+            (values.destinations[index], values.sources[index]) =
+                (value(*destination), value(*source));
         }
     }
 
@@ -83,7 +84,7 @@ impl StationTable {
         heads: &[[u8; N]; LARGEST_BATCH],
         count: usize,
         types: VlanTypes,
-        notes: &mut Notes,
+        values: &mut BatchValues,
     ) {
         let groups = count.min(LARGEST_BATCH).div_ceil(GROUP);
         let mut keys = [MaybeUninit::uninit(); LARGEST_BATCH / GROUP];
@@ -102,9 +103,9 @@ impl StationTable {
         fetch_next();
 
         let mut least = splat(u32::MAX);
-        let destinations = notes.destinations.as_chunks_mut::<GROUP>().0;
-        let sources = notes.sources.as_chunks_mut::<GROUP>().0;
-        for ([destination, source], notes) in
+        let destinations = values.destinations.as_chunks_mut::<GROUP>().0;
+        let sources = values.sources.as_chunks_mut::<GROUP>().0;
+        for ([destination, source], values) in
             keys.iter().zip(destinations.iter_mut().zip(&mut *sources))
         {
             fetch_next();
@@ -112,7 +113,7 @@ impl StationTable {
             least = _mm256_min_epu32(least, _mm256_min_epu32(to, from));
             let both = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(to, from));
             // SAFETY: both types are 32 bytes of plain numbers.
-            [*notes.0, *notes.1] = unsafe { transmute::<__m256i, [[u16; GROUP]; 2]>(both) };
+            [*values.0, *values.1] = unsafe { transmute::<__m256i, [[u16; GROUP]; 2]>(both) };
         }
         if any(is_zero(least)) {
             self.search_on(keys, 0, destinations);
@@ -120,17 +121,17 @@ impl StationTable {
         }
     }
 
-    /// Looks on the other levels for those of one `side` of `keys` that have no note yet.
+    /// Looks on the other levels for those of one `side` of `keys` that have no value yet.
     #[inline(never)]
     #[target_feature(enable = "avx2")]
-    fn search_on(&self, keys: &mut [[Keys; 2]], side: usize, notes: &mut [[u16; GROUP]]) {
+    fn search_on(&self, keys: &mut [[Keys; 2]], side: usize, values: &mut [[u16; GROUP]]) {
         // SAFETY: both types are 16 bytes of plain numbers.
         let widen =
-            |notes| _mm256_cvtepu16_epi32(unsafe { transmute::<[u16; GROUP], __m128i>(notes) });
+            |values| _mm256_cvtepu16_epi32(unsafe { transmute::<[u16; GROUP], __m128i>(values) });
         for level in 1..self.depth.min(LEVELS) {
             let mut any_missing = false;
-            for (keys, notes) in keys.iter_mut().map(|keys| &mut keys[side % 2]).zip(&*notes) {
-                let missing = is_zero(widen(*notes));
+            for (keys, values) in keys.iter_mut().map(|keys| &mut keys[side % 2]).zip(&*values) {
+                let missing = is_zero(widen(*values));
                 any_missing |= any(missing);
                 // Keys that have been found all read the first line, so as to miss no cache.
                 keys.lines = _mm256_and_si256(self.lines(level, keys.tags, keys.vlans), missing);
@@ -139,13 +140,13 @@ impl StationTable {
                 return;
             }
             keys.iter().for_each(|keys| self.fetch(level, &keys[side % 2]));
-            for (keys, notes) in keys.iter().zip(&mut *notes) {
-                let (earlier, found) = (widen(*notes), self.search(level, &keys[side % 2]));
+            for (keys, values) in keys.iter().zip(&mut *values) {
+                let (earlier, found) = (widen(*values), self.search(level, &keys[side % 2]));
                 let merged = _mm256_blendv_epi8(earlier, found, is_zero(earlier));
                 let halves =
                     (_mm256_castsi256_si128(merged), _mm256_extracti128_si256::<1>(merged));
                 // SAFETY: as above.
-                *notes = unsafe {
+                *values = unsafe {
                     transmute::<__m128i, [u16; GROUP]>(_mm_packus_epi32(halves.0, halves.1))
                 };
             }
@@ -200,7 +201,7 @@ impl StationTable {
         (0..GROUP).for_each(|index| prefetch(self.line(level, keys, index)));
     }
 
-    /// The notes that `keys` have on `level`.
+    /// The values that `keys` have on `level`.
     #[inline]
     #[target_feature(enable = "avx2")]
     fn search(&self, level: usize, keys: &Keys) -> __m256i {

@@ -11,7 +11,7 @@ mod batch;
 #[cfg(test)]
 mod tests;
 
-pub use batch::Notes;
+pub use batch::BatchValues;
 
 use alloc::boxed::Box;
 use alloc::vec;
@@ -36,7 +36,7 @@ pub type VlanTypes = [u16; 3];
 struct Line {
     /// A station is always in the first place with its tag, though a vacant place keeps its last.
     tags: [u32; WAYS],
-    /// The note in the upper half, and the address's prefix in the lower. Zero where there is room.
+    /// The value in the upper half, and the address's prefix in the lower. Zero where there is room.
     words: [u32; WAYS],
 }
 
@@ -50,7 +50,7 @@ pub struct StationKey {
     vlan: u16,
 }
 
-/// A 16-bit note, never zero, for each station.
+/// A 16-bit value, never zero, for each station.
 pub struct StationTable {
     levels: Box<[[Line; LINES]; LEVELS]>,
     /// The stations on each level.
@@ -111,7 +111,7 @@ impl StationTable {
         StationKey { tag: product ^ product >> 16, prefix, vlan }
     }
 
-    /// The station's place and note.
+    /// The station's place and value.
     #[inline(always)]
     pub fn find(&self, key: StationKey) -> Option<(usize, NonZero<u16>)> {
         self.find_on(0, key).or_else(|| {
@@ -125,41 +125,41 @@ impl StationTable {
         let row = self.row(level, key);
         let line = &self.levels[level][row];
         let way = position(&line.tags, key.tag)?;
-        let note = NonZero::new((line.words[way] >> 16) as u16)?;
-        (line.words[way] as u16 == key.prefix).then_some((place(level, row, way), note))
+        let value = NonZero::new((line.words[way] >> 16) as u16)?;
+        (line.words[way] as u16 == key.prefix).then_some((place(level, row, way), value))
     }
 
     /// Adds a station that is not in the table, and returns its place. `None` if it has no room.
-    pub fn insert(&mut self, key: StationKey, note: NonZero<u16>) -> Option<usize> {
+    pub fn insert(&mut self, key: StationKey, value: NonZero<u16>) -> Option<usize> {
         (0..LEVELS).find_map(|level| {
             let row = self.row(level, key);
             let line = &mut self.levels[level][row];
             let way = position(&line.tags, key.tag).or_else(|| position(&line.words, 0));
             let way = way.filter(|way| line.words[*way] == 0)?;
-            (line.tags[way], line.words[way]) = (key.tag, word(note.get(), key.prefix));
+            (line.tags[way], line.words[way]) = (key.tag, word(value.get(), key.prefix));
             self.counts[level] += 1;
             self.depth = self.depth.max(level + 1);
             Some(place(level, row, way))
         })
     }
 
-    /// Gives a station that is in the table a new note. Returns its place, which changes if an
-    /// earlier level has room by now, and its old note.
+    /// Gives a station that is in the table a new value. Returns its place, which changes if an
+    /// earlier level has room by now, and its old value.
     #[inline(always)]
-    pub fn renew(&mut self, key: StationKey, note: NonZero<u16>) -> Option<(usize, NonZero<u16>)> {
+    pub fn renew(&mut self, key: StationKey, value: NonZero<u16>) -> Option<(usize, NonZero<u16>)> {
         let (place, earlier) = self.find(key)?;
         let level = place / (LINES * WAYS) % LEVELS;
         let held = &mut self.levels[level][place / WAYS % LINES].words[place % WAYS];
         if level == 0 {
-            *held = word(note.get(), key.prefix);
+            *held = word(value.get(), key.prefix);
             return Some((place, earlier));
         }
         *held = 0;
         self.counts[level] -= 1;
-        Some((self.insert(key, note)?, earlier))
+        Some((self.insert(key, value)?, earlier))
     }
 
-    /// Asks for a new note for each station in `rows`, given its place and note. `None` removes it.
+    /// Asks for a new value for each station in `rows`, given its place and value. `None` removes it.
     #[inline]
     pub fn revise(
         &mut self,
@@ -169,10 +169,10 @@ impl StationTable {
         for (level, lines) in self.levels.iter_mut().enumerate().take(self.depth) {
             for (row, line) in rows.clone().zip(lines.get_mut(rows.start..).unwrap_or_default()) {
                 for (way, held) in line.words.iter_mut().enumerate() {
-                    let Some(note) = NonZero::new((*held >> 16) as u16) else { continue };
-                    let note = revised(place(level, row, way), note);
-                    *held = note.map_or(0, |note| word(note.get(), *held as u16));
-                    self.counts[level] -= usize::from(note.is_none());
+                    let Some(value) = NonZero::new((*held >> 16) as u16) else { continue };
+                    let value = revised(place(level, row, way), value);
+                    *held = value.map_or(0, |value| word(value.get(), *held as u16));
+                    self.counts[level] -= usize::from(value.is_none());
                 }
             }
         }
@@ -201,8 +201,8 @@ fn position(items: &[u32; WAYS], wanted: u32) -> Option<usize> {
 }
 
 #[inline(always)]
-fn word(note: u16, prefix: u16) -> u32 {
-    u32::from(note) << 16 | u32::from(prefix)
+fn word(value: u16, prefix: u16) -> u32 {
+    u32::from(value) << 16 | u32::from(prefix)
 }
 
 #[inline(always)]

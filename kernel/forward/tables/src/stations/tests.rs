@@ -17,22 +17,22 @@ fn key(table: &StationTable, station: Station) -> StationKey {
     table.key(address(station), (station >> 48) as u16)
 }
 
-fn add(table: &mut StationTable, station: Station, note: u16) -> Option<usize> {
-    table.insert(key(table, station), NonZero::new(note).unwrap())
+fn add(table: &mut StationTable, station: Station, value: u16) -> Option<usize> {
+    table.insert(key(table, station), NonZero::new(value).unwrap())
 }
 
-/// The station's note, on which every way of asking must agree.
+/// The station's value, on which every way of asking must agree.
 fn note_of(table: &StationTable, station: Station) -> u16 {
-    let note = table.find(key(table, station)).map_or(0, |(_, note)| note.get());
+    let value = table.find(key(table, station)).map_or(0, |(_, value)| value.get());
     let control = (station >> 48) as u16 | 0xf000;
     let head = [&address(station)[..], &address(station), &[0x81, 0], &control.to_be_bytes()];
     let heads = [<[u8; 16]>::try_from(head.concat()).unwrap(); 64];
     for simd in [Simd::BASELINE, Simd::detect()] {
-        let mut notes = Notes::EMPTY;
-        table.look_up(simd, &heads, 1, TYPES, &mut notes);
-        assert_eq!((notes.destinations[0], notes.sources[0]), (note, note), "{simd:?}");
+        let mut values = BatchValues::EMPTY;
+        table.look_up(simd, &heads, 1, TYPES, &mut values);
+        assert_eq!((values.destinations[0], values.sources[0]), (value, value), "{simd:?}");
     }
-    note
+    value
 }
 
 #[test]
@@ -69,25 +69,25 @@ fn a_removed_station_leaves_nothing_behind_that_hides_its_return() {
     assert_eq!((table.count(), table.depth), (WAYS + 1, 2));
     table.revise(0..StationTable::ROWS, |_, _| None);
     assert_eq!((table.count(), table.depth), (0, 0));
-    for (note, station) in (1..).zip(neighbours.into_iter().take(WAYS).rev()) {
+    for (value, station) in (1..).zip(neighbours.into_iter().take(WAYS).rev()) {
         assert_eq!(note_of(&table, station), 0);
-        assert!(add(&mut table, station, note) < Some(LINES * WAYS));
-        assert_eq!(note_of(&table, station), note);
+        assert!(add(&mut table, station, value) < Some(LINES * WAYS));
+        assert_eq!(note_of(&table, station), value);
     }
 }
 
 #[test]
 fn a_station_that_was_crowded_out_moves_up_once_there_is_room() {
-    let (mut table, note) = (StationTable::new(1), NonZero::new(9).unwrap());
+    let (mut table, value) = (StationTable::new(1), NonZero::new(9).unwrap());
     (0..HALF as u64).for_each(|station| assert!(add(&mut table, station, 1).is_some()));
     let late = HALF as u64;
     let deep = add(&mut table, late, 2).unwrap();
-    assert_eq!(table.renew(key(&table, late), note), Some((deep, NonZero::new(2).unwrap())));
+    assert_eq!(table.renew(key(&table, late), value), Some((deep, NonZero::new(2).unwrap())));
     assert!(deep >= LINES * WAYS);
-    table.revise(0..StationTable::ROWS, |place, note| (place == deep).then_some(note));
-    assert!(table.renew(key(&table, late), note).unwrap().0 < LINES * WAYS);
+    table.revise(0..StationTable::ROWS, |place, value| (place == deep).then_some(value));
+    assert!(table.renew(key(&table, late), value).unwrap().0 < LINES * WAYS);
     assert_eq!((table.counts, note_of(&table, late)), ([1, 0, 0, 0], 9));
-    assert_eq!(table.renew(key(&table, 0), note), None);
+    assert_eq!(table.renew(key(&table, 0), value), None);
 }
 
 /// Counters in each byte of the address, and few addresses on many VLANs.
@@ -131,9 +131,9 @@ fn a_batch_finds_what_a_map_holds_on_every_level() {
     let mut station = |vlan: u64| vlan << 48 | (random.u64(..60_000) * 0x1_0001_0001);
     while table.count() < StationTable::PLACES * 7 / 8 {
         let station = station([0, 1, 0xfff][table.count() % 3]);
-        let note = station as u16 | 1;
-        if !map.contains_key(&station) && add(&mut table, station, note).is_some() {
-            map.insert(station, note);
+        let value = station as u16 | 1;
+        if !map.contains_key(&station) && add(&mut table, station, value).is_some() {
+            map.insert(station, value);
         }
     }
     assert_eq!(table.depth, LEVELS);
@@ -142,7 +142,7 @@ fn a_batch_finds_what_a_map_holds_on_every_level() {
     for count in (0..=64).cycle().take(1000) {
         // Longer than a look-up needs, as a filter's heads are.
         let mut heads = [[0; 20]; 64];
-        let mut expected = Notes::EMPTY;
+        let mut expected = BatchValues::EMPTY;
         for (index, head) in heads.iter_mut().enumerate() {
             let ether_type = [0x8100_u16, 0x88a8, 0x9100, 0x0081, 0x8101][random.usize(..5)];
             let control = [0, 1, 2, 0xfff][random.usize(..4)] | random.u16(..) << 12;
@@ -154,10 +154,10 @@ fn a_batch_finds_what_a_map_holds_on_every_level() {
             expected.sources[index] = map.get(&from).copied().unwrap_or(0);
         }
         for simd in [Simd::BASELINE, Simd::detect()] {
-            let mut notes = Notes::EMPTY;
-            table.look_up(simd, &heads, count, TYPES, &mut notes);
-            assert_eq!(notes.destinations[..count], expected.destinations[..count], "{simd:?}");
-            assert_eq!(notes.sources[..count], expected.sources[..count], "{simd:?}");
+            let mut values = BatchValues::EMPTY;
+            table.look_up(simd, &heads, count, TYPES, &mut values);
+            assert_eq!(values.destinations[..count], expected.destinations[..count], "{simd:?}");
+            assert_eq!(values.sources[..count], expected.sources[..count], "{simd:?}");
         }
     }
 }
@@ -178,10 +178,10 @@ fn an_address_on_every_vlan_has_each_vlans_own_note_as_source_or_destination() {
                 let head = [&address(to)[..], &address(from), &[0x81, 0, 0, vlan as u8]];
                 head.concat().try_into().unwrap()
             });
-            let mut notes = Notes::EMPTY;
-            table.look_up(Simd::detect(), &heads, 64, TYPES, &mut notes);
+            let mut values = BatchValues::EMPTY;
+            table.look_up(Simd::detect(), &heads, 64, TYPES, &mut values);
             let own = core::array::from_fn(|vlan| vlan as u16 + 1);
-            assert_eq!(notes, Notes { destinations: own, sources: own }, "seed {seed}");
+            assert_eq!(values, BatchValues { destinations: own, sources: own }, "seed {seed}");
         }
     }
 }

@@ -10,8 +10,9 @@ use ringfence_drivers::queue::BufferLayout;
 use ringfence_forward::policy::bridge::MacTable;
 use ringfence_forward::policy::filter::Filter;
 use ringfence_forward::{
-    CopyLane, Geometry, Inlet, Inspector, Lane, MappedOnce, MappedPerFrame, Member, Outlet, Phase,
-    Remote, Sink, Source, Wire,
+    BridgePort, BufferedReceiver, BufferedTransmitter, CopyLane, FilterStage, Geometry, Lane,
+    MappedOnce, MappedPerFrame, Pipeline, QueueHandle, QueuePhase, Receiver, Transmitter,
+    ZeroCopyLane,
 };
 
 use super::port::{Port, granted_pool};
@@ -60,38 +61,47 @@ pub fn wire([from, to]: [&Port; 2], layout: Layout) -> Box<dyn Lane> {
     let geometry = Geometry::packed(buffers(layout), RING);
     let (_, address) = granted_pool::<DeviceWrites>(geometry.bytes());
     let buffers = MappedOnce { geometry, granted: address, lent: address };
-    Wire::new(inlet(from, layout), outlet(to, layout), buffers, layout.batch.into()).into()
+    Box::new(ZeroCopyLane::new(
+        receiver(from, layout),
+        transmitter(to, layout),
+        buffers,
+        layout.batch.into(),
+    ))
 }
 
 pub fn mapped([from, to]: [&Port; 2], layout: Layout) -> Box<dyn Lane> {
     let geometry = Geometry::paged(buffers(layout), RING);
     let (pool, _) = granted_pool(geometry.bytes());
     let buffers = MappedPerFrame::new(geometry, pool, Arc::new(Identity), Arc::new(Identity));
-    Wire::new(inlet(from, layout), outlet(to, layout), buffers, layout.batch.into()).into()
+    Box::new(ZeroCopyLane::new(
+        receiver(from, layout),
+        transmitter(to, layout),
+        buffers,
+        layout.batch.into(),
+    ))
 }
 
 pub fn shadow(ports: &[Port; 2], layout: Layout, rules: &[Rule]) -> Result<Box<dyn Lane>> {
     let mut lane = CopyLane::new(layout.batch.into());
     for from in 0..2 {
-        let to = lane.add_sink(sink(&ports[1 - from], layout));
-        lane.add_wire(source(&ports[from], layout), from, to);
+        let to = lane.add_transmitter(buffered_transmitter(&ports[1 - from], layout));
+        lane.join([from, 1 - from], buffered_receiver(&ports[from], layout), to);
     }
     if !rules.is_empty() {
         let filter = Filter::compile(rules, Action::Allow, |_| None)?;
-        lane.inspect(Inspector::new(Arc::new(filter), rules.len(), None).0);
+        let (filter, _) = FilterStage::new(Arc::new(filter), rules.len());
+        lane.set_pipeline(Pipeline::default().with_stage(Box::new(filter)));
     }
     Ok(Box::new(lane))
 }
 
 pub fn bridge(ports: &[Port; 2], layout: Layout) -> Box<dyn Lane> {
-    let member = |(index, port)| Member {
-        port: index,
-        source: source(port, layout),
-        sink: sink(port, layout),
+    let member = |(index, port)| {
+        BridgePort::new(index, buffered_receiver(port, layout), buffered_transmitter(port, layout))
     };
     let mut lane = CopyLane::new(layout.batch.into());
     let members = ports.iter().enumerate().map(member).collect();
-    lane.add_bridge(MacTable::new(AGEING_SECONDS, 1), members);
+    lane.join_in_bridge(MacTable::new(AGEING_SECONDS, 1), members);
     Box::new(lane)
 }
 
@@ -99,26 +109,26 @@ fn buffers(layout: Layout) -> BufferLayout {
     BufferLayout { size: layout.buffer, headroom: 0 }
 }
 
-fn up<T>((queue, remote): (T, Remote)) -> T {
-    remote.request(Phase::Up);
+fn up<T>((queue, handle): (T, QueueHandle)) -> T {
+    handle.request(QueuePhase::Up);
     queue
 }
 
-fn inlet(port: &Port, layout: Layout) -> Inlet {
-    up(Inlet::new(port.receive_queue(layout)))
+fn receiver(port: &Port, layout: Layout) -> Receiver {
+    up(Receiver::new(port.receive_queue(layout)))
 }
 
-fn outlet(port: &Port, layout: Layout) -> Outlet {
-    up(Outlet::new(port.transmit_queue(layout)))
+fn transmitter(port: &Port, layout: Layout) -> Transmitter {
+    up(Transmitter::new(port.transmit_queue(layout)))
 }
 
-fn source(port: &Port, layout: Layout) -> Source {
+fn buffered_receiver(port: &Port, layout: Layout) -> BufferedReceiver {
     let geometry = Geometry::staggered(buffers(layout), RING);
     let (pool, address) = granted_pool(geometry.bytes());
-    Source::new(inlet(port, layout), geometry, pool, address, layout.simd)
+    BufferedReceiver::new(receiver(port, layout), geometry, pool, address, layout.simd)
 }
 
-fn sink(port: &Port, layout: Layout) -> Sink {
+fn buffered_transmitter(port: &Port, layout: Layout) -> BufferedTransmitter {
     let (pool, address) = granted_pool(Geometry::transmit(RING).bytes());
-    Sink::new(outlet(port, layout), pool, address, layout.simd)
+    BufferedTransmitter::new(transmitter(port, layout), pool, address, layout.simd)
 }

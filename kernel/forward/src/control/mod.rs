@@ -1,0 +1,13 @@
+//! How housekeeping controls and watches what another core owns, with neither ever waiting.
+
+mod counters;
+mod handle;
+mod mailbox;
+mod watch;
+
+pub use counters::QueueCounters;
+pub(crate) use handle::QueueControl;
+pub use handle::{QueueError, QueueHandle, QueuePhase, QueueReport};
+pub use mailbox::Mailbox;
+pub(crate) use mailbox::{Inbox, mailbox};
+pub use watch::Watch;

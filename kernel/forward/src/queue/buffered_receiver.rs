@@ -1,0 +1,126 @@
+//! A receive queue whose frames are copied out, so that its buffers go straight back to the card.
+
+use super::geometry::Geometry;
+use super::receiver::{Receiver, flaw};
+use ringfence_base::{DeviceWrites, Iova, Pool, Simd, Slots};
+use ringfence_drivers::queue::Frame;
+use ringfence_stage::Heads;
+use ringfence_types::BatchCount;
+
+/// Buffers go back this many at a time, to spare the card a register write for each.
+const BUFFERS_PER_DOORBELL: u32 = 32;
+
+/// A receiver with a pool that only its own card can reach.
+pub struct BufferedReceiver {
+    pub(crate) receiver: Receiver,
+    pub(super) slots: Slots<DeviceWrites>,
+    pub(super) geometry: Geometry,
+    granted: Iova,
+    /// The buffers beyond the first of the frame that was last looked at, if it was chained.
+    chained: u32,
+}
+
+impl BufferedReceiver {
+    /// `pool` is laid out by [`Geometry::staggered`], and its card sees it at `granted`.
+    pub fn new(
+        receiver: Receiver,
+        geometry: Geometry,
+        pool: Pool<DeviceWrites>,
+        granted: Iova,
+        simd: Simd,
+    ) -> Self {
+        let slots = Slots::new(pool, geometry.lead, geometry.stride, geometry.count, simd);
+        Self { receiver, slots, geometry, granted, chained: 0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn simd(&self) -> Simd {
+        self.slots.simd()
+    }
+
+    /// Fills `lengths` with those of the oldest frames, which stay queued: ordinary ones, or a
+    /// single one of several buffers. Flawed frames are counted and dropped here.
+    #[inline(always)]
+    pub(crate) fn look(&mut self, lengths: &mut [u32]) -> Option<BatchCount> {
+        if !self.receiver.is_running() {
+            return None;
+        }
+        match self.receiver.queue.scan(lengths) {
+            BatchCount { frames: 0, .. } => self.look_at_one(lengths.first_mut()?),
+            count => Some(count),
+        }
+    }
+
+    #[inline(never)]
+    fn look_at_one(&mut self, len: &mut u32) -> Option<BatchCount> {
+        let frame = *self.receiver.peek(&mut [Frame::default()]).first()?;
+        let count = BatchCount { frames: 1, bytes: frame.len.into() };
+        self.chained = u32::from(frame.buffers) - 1;
+        if let Some(cause) = flaw(frame) {
+            self.receiver.counters.count_drops(cause, 1);
+            self.finish(count);
+            return None;
+        }
+        *len = count.bytes;
+        Some(count)
+    }
+
+    /// The buffer in which the frame at `index` starts, among those that were looked at.
+    #[inline(always)]
+    pub(super) fn buffer_of(&self, index: usize) -> u32 {
+        self.receiver.received.wrapping_add(index as u32)
+    }
+
+    /// Fills `into` from the start of the frame at `index`, which must be at least as long.
+    #[inline(always)]
+    pub(crate) fn read(&self, index: usize, into: &mut [u8]) {
+        let first = self.buffer_of(index);
+        if into.len() <= self.geometry.size {
+            self.slots.read(first, into);
+        } else {
+            for (step, part) in (0..).zip(into.chunks_mut(self.geometry.size.max(1))) {
+                self.slots.read(first.wrapping_add(step), part);
+            }
+        }
+    }
+
+    /// Copies the heads of the oldest `count` frames, whose lengths `heads` has already. All are
+    /// copied before any is looked at, so that their cache misses overlap.
+    #[inline(always)]
+    pub(crate) fn read_heads(&self, count: usize, heads: &mut Heads) {
+        match heads.as_packed_mut().and_then(|packed| packed.get_mut(..count)) {
+            Some(packed) => self.slots.read_heads(self.buffer_of(0), packed),
+            None => self.read_long_heads(count, heads),
+        }
+    }
+
+    #[inline(never)]
+    fn read_long_heads(&self, count: usize, heads: &mut Heads) {
+        if self.chained == 0 {
+            heads.fill(count, |index, head| self.slots.read(self.buffer_of(index), head));
+        } else {
+            heads.fill(count, |index, head| self.read(index, head));
+        }
+    }
+
+    /// Takes the first `frames` of those that were looked at out of the queue. The rest will be
+    /// looked at again.
+    #[inline]
+    pub(crate) fn finish(&mut self, frames: BatchCount) {
+        let chained = core::mem::take(&mut self.chained) * frames.frames;
+        self.receiver.consume(frames, frames.frames + chained);
+        let mut room = self.receiver.room();
+        if room >= BUFFERS_PER_DOORBELL {
+            while room > 0 {
+                let buffers = self.geometry.run(self.granted, self.receiver.posted);
+                room -= self.receiver.post(buffers, room);
+            }
+            self.receiver.queue.publish();
+        }
+    }
+
+    pub(crate) fn tend(&mut self) {
+        self.receiver.tend(|_| Ok(()));
+        self.finish(BatchCount::default());
+    }
+}

@@ -1,0 +1,280 @@
+//! A transmit queue with buffers of its own, which frames are copied into.
+
+use super::buffered_receiver::BufferedReceiver;
+use super::geometry::Geometry;
+use super::transmitter::Transmitter;
+use core::time::Duration;
+use ringfence_base::{DeviceReads, Iova, Pool, Simd, Slots};
+use ringfence_drivers::queue::{Frame, LARGEST_BATCH, LONGEST_FRAME, Segment};
+use ringfence_stage::{DropCause, FrameMask, Heads};
+use ringfence_types::{BatchCount, PADDED_LEN};
+
+const SLOT: usize = Geometry::TRANSMIT_SLOT;
+
+/// A transmitter with a pool that only its own card can reach, and only to read.
+///
+/// Frames are put in between [`BufferedTransmitter::begin`] and [`BufferedTransmitter::flush`], a batch at most.
+pub struct BufferedTransmitter {
+    transmitter: Transmitter,
+    slots: Slots<DeviceReads>,
+    geometry: Geometry,
+    granted: Iova,
+    /// The slot after the last one that was sent from.
+    next: u32,
+    /// The frames that wait in the slots from `next` on, and their lengths.
+    staged: u32,
+    lengths: [u32; LARGEST_BATCH],
+    /// The slots from `next` on that are free.
+    room: u32,
+}
+
+impl BufferedTransmitter {
+    /// `pool` is laid out by [`Geometry::transmit`] for the transmitter's ring, and its card sees it at
+    /// `granted`.
+    pub fn new(
+        transmitter: Transmitter,
+        pool: Pool<DeviceReads>,
+        granted: Iova,
+        simd: Simd,
+    ) -> Self {
+        let geometry = Geometry::transmit(transmitter.queue.entries());
+        let slots = Slots::new(pool, 0, geometry.stride, geometry.count, simd);
+        Self {
+            transmitter,
+            slots,
+            geometry,
+            granted,
+            next: 0,
+            staged: 0,
+            lengths: [0; LARGEST_BATCH],
+            room: 0,
+        }
+    }
+
+    /// Learns how much room there is.
+    #[inline(always)]
+    pub(crate) fn begin(&mut self) {
+        self.transmitter.reclaim();
+        self.room = if self.is_open() { self.transmitter.queue.room() } else { 0 };
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_open(&self) -> bool {
+        self.transmitter.closed().is_none()
+    }
+
+    #[inline(always)]
+    pub(crate) fn fits(&self, len: usize) -> bool {
+        self.staged + len.div_ceil(SLOT) as u32 <= self.room
+    }
+
+    /// The first of `lengths` that surely fit now, if each grows by `growth`. The rest can wait for
+    /// room. A closed port takes them all, to drop them.
+    #[inline(always)]
+    pub(crate) fn admit(&self, lengths: &[u32], growth: usize) -> BatchCount {
+        let (mut admitted, mut slots) = (BatchCount::default(), 0);
+        let room = if self.is_open() { self.room as usize } else { usize::MAX };
+        for &len in lengths {
+            slots += (len as usize + growth).div_ceil(SLOT);
+            if slots > room {
+                break;
+            }
+            admitted = BatchCount { frames: admitted.frames + 1, bytes: admitted.bytes + len };
+        }
+        admitted
+    }
+
+    /// Whether [`Self::admit`] would take any `count` frames.
+    #[inline(always)]
+    pub(crate) fn admits_any(&self, count: u32) -> bool {
+        count * LONGEST_FRAME.div_ceil(SLOT) as u32 <= self.room
+    }
+
+    /// Copies in the oldest frames of `from`, with `heads` in place of their first bytes, and sends
+    /// them. False, with nothing done, unless there is room and [each is one copy](is_one_copy).
+    #[inline(always)]
+    pub(crate) fn send_all<const HEAD: usize>(
+        &mut self,
+        from: &BufferedReceiver,
+        lengths: &[u32],
+        heads: &[[u8; HEAD]],
+    ) -> bool {
+        let and_this = |all, &len: &u32| all & is_one_copy(from, len, len);
+        if lengths.len() > self.room as usize || !lengths.iter().fold(true, and_this) {
+            return false;
+        }
+        self.slots.copy_frames(self.next, &from.slots, from.buffer_of(0), lengths, heads);
+        let buffers = |taken: u32| self.geometry.run(self.granted, self.next.wrapping_add(taken));
+        self.transmitter.queue.send_each(lengths, buffers);
+        self.advance(lengths.len() as u32);
+        true
+    }
+
+    /// Sends some of a batch of `count` frames, or counts them as dropped. Each head comes from its
+    /// private copy, so the bytes that the stages saw are the bytes that leave.
+    #[inline(always)]
+    pub(crate) fn send_some(
+        &mut self,
+        from: &BufferedReceiver,
+        heads: &Heads,
+        count: usize,
+        frames: FrameMask,
+    ) {
+        if frames.is_empty() {
+            return;
+        }
+        self.begin();
+        if let (Some(packed), Some(lengths)) = (heads.as_packed(), heads.lengths.get(..count))
+            && frames == FrameMask::first(count)
+            && self.send_all(from, lengths, &packed[..lengths.len()])
+        {
+            return;
+        }
+        self.send_singly(from, heads, frames);
+    }
+
+    #[inline(never)]
+    fn send_singly(&mut self, from: &BufferedReceiver, heads: &Heads, mut frames: FrameMask) {
+        while !frames.is_empty() {
+            frames = self.put_simple(from, heads, frames);
+            if let Some(index) = frames.next() {
+                self.put_any(from, heads, index);
+            }
+        }
+        self.flush();
+    }
+
+    /// Copies in frames for as long as there is room and each is one copy, and returns the rest.
+    /// As a function of its own, it keeps what it reads of its arguments in registers.
+    #[inline(never)]
+    fn put_simple(
+        &mut self,
+        from: &BufferedReceiver,
+        heads: &Heads,
+        mut frames: FrameMask,
+    ) -> FrameMask {
+        let (mut staged, mut rest) = (self.staged as usize, frames);
+        let room = LARGEST_BATCH.min(self.room as usize);
+        while let Some(index) = rest.next() {
+            let (head, tail) = (heads.head(index), heads.tail(index));
+            let len = (head.len() + tail.end - tail.start) as u32;
+            if staged >= room || !is_one_copy(from, tail.end as u32, len) {
+                break;
+            }
+            let slot = self.next.wrapping_add(staged as u32);
+            self.slots.write(slot, 0, head);
+            if !tail.is_empty() {
+                let start = (from.buffer_of(index), tail.start);
+                self.slots.copy_from((slot, head.len()), &from.slots, start, tail.len());
+            }
+            self.lengths[staged] = len;
+            (staged, frames) = (staged + 1, rest);
+        }
+        self.staged = staged as u32;
+        frames
+    }
+
+    /// Copies in one frame that is short, long or chained, or counts it as dropped.
+    #[inline(never)]
+    fn put_any(&mut self, from: &BufferedReceiver, heads: &Heads, index: usize) {
+        let (head, mut tail) = (heads.head(index), heads.tail(index));
+        let (len, size) = (head.len() + tail.len(), from.geometry.size.max(1));
+        if !self.start_frame(head, len) {
+            return;
+        }
+        while !tail.is_empty() {
+            let buffer = from.buffer_of(index).wrapping_add((tail.start / size) as u32);
+            let (offset, done) = (tail.start % size, len - tail.len());
+            let part = tail.len().min(size - offset);
+            self.slots.copy_from((self.slot(), done), &from.slots, (buffer, offset), part);
+            tail.start += part;
+        }
+        self.finish_frame(len);
+    }
+
+    /// Copies in a frame of `len` bytes that starts with `head`, or counts it as dropped. The rest
+    /// is what the slots held: zeros, or bytes that this port has already sent.
+    #[inline]
+    pub(crate) fn put_private(&mut self, head: &[u8], len: usize) {
+        if self.start_frame(head, len) {
+            self.finish_frame(len);
+        }
+    }
+
+    #[inline]
+    fn start_frame(&mut self, head: &[u8], len: usize) -> bool {
+        let fits = self.fits(len);
+        if fits {
+            self.slots.write(self.slot(), 0, head);
+        } else {
+            let reason = self.transmitter.closed().unwrap_or(DropCause::QueueFull);
+            self.transmitter.counters.count_drops(reason, 1);
+        }
+        fits
+    }
+
+    #[inline]
+    fn finish_frame(&mut self, len: usize) {
+        if len > SLOT {
+            return self.send_long(len);
+        }
+        if let Some(padding @ [_, ..]) = [0; PADDED_LEN].get(len..) {
+            self.slots.write(self.slot(), len, padding);
+        }
+        self.lengths[self.staged as usize % LARGEST_BATCH] = len.max(PADDED_LEN) as u32;
+        self.staged += 1;
+    }
+
+    /// A long frame runs on through the slots that follow, or into the slack behind the last one.
+    #[inline(never)]
+    fn send_long(&mut self, len: usize) {
+        self.flush();
+        let frame = Frame { len: len as u16, ..Frame::default() };
+        let start = self.geometry.run(self.granted, self.next).first;
+        let segment =
+            |index: usize| self.geometry.segment(frame, index as u32, start.offset(index * SLOT));
+        let segments: [_; LONGEST_FRAME.div_ceil(SLOT)] =
+            core::array::from_fn(|index| segment(index).unwrap_or(Segment::EMPTY));
+        if let Some(segments) = segments.get(..len.div_ceil(SLOT)) {
+            self.transmitter.queue.send(segments);
+            self.advance(segments.len() as u32);
+        }
+    }
+
+    /// Sends the frames that were put in.
+    #[inline]
+    pub(crate) fn flush(&mut self) {
+        let staged = core::mem::take(&mut self.staged);
+        if let Some(lengths @ [_, ..]) = self.lengths.get(..staged as usize) {
+            let buffers =
+                |taken: u32| self.geometry.run(self.granted, self.next.wrapping_add(taken));
+            self.transmitter.queue.send_each(lengths, buffers);
+            self.advance(staged);
+        }
+    }
+
+    pub(crate) fn tend(&mut self, now: Duration) {
+        self.transmitter.reclaim();
+        self.transmitter.tend(now);
+    }
+
+    #[inline(always)]
+    fn slot(&self) -> u32 {
+        self.next.wrapping_add(self.staged)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, slots: u32) {
+        self.next = self.next.wrapping_add(slots);
+        self.room -= slots;
+    }
+}
+
+/// Whether a frame that was `received` bytes long, and leaves with `len`, lies in one buffer and
+/// fills one slot without padding. The comparisons are signed because SSE2 has no others.
+#[inline(always)]
+fn is_one_copy(from: &BufferedReceiver, received: u32, len: u32) -> bool {
+    (received as i32 <= from.geometry.size as i32)
+        & (len as i32 >= PADDED_LEN as i32)
+        & (len as i32 <= SLOT as i32)
+}
