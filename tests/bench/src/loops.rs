@@ -178,11 +178,7 @@ fn growth_targets(meter: &Meter) -> Result<Vec<Target>> {
         }
     }
     Ok(vec![
-        Target::new(
-            "Ten times the frames: time, within 10%",
-            AtMost(11.0),
-            least_ns[1] / least_ns[0],
-        ),
+        Target::new("Ten times the frames: time", AtMost(11.0), least_ns[1] / least_ns[0]),
         Target::new("Ten times the frames: allocations", AtMost(0.0), allocations as f64),
     ])
 }

@@ -91,13 +91,21 @@ impl fmt::Display for Bound {
 pub struct Report {
     name: &'static str,
     text: String,
+    /// A line for each target that was missed. The terminal shows these, and the manual does not.
+    misses: String,
     json: Map<String, Value>,
     plots: Vec<(String, String)>,
 }
 
 impl Report {
     pub(crate) fn new(name: &'static str) -> Self {
-        Self { name, text: String::new(), json: Map::new(), plots: Vec::new() }
+        Self {
+            name,
+            text: String::new(),
+            misses: String::new(),
+            json: Map::new(),
+            plots: Vec::new(),
+        }
     }
 
     pub(crate) fn paragraph(&mut self, text: impl fmt::Display) {
@@ -114,12 +122,15 @@ impl Report {
     }
 
     pub(crate) fn targets(&mut self, targets: &[Target]) {
-        let mut table = Table::new(["Target", "Wanted", "Measured", "Verdict"]);
+        let mut table = Table::new(["Figure", "Measured"]);
         let mut records = Vec::new();
         for target @ Target { name, bound, measured } in targets {
             let (bound, met) = (bound.to_string(), target.is_met());
-            let verdict = if met { "met" } else { "MISSED" };
-            table.row([name, &bound, &crate::plot::figure(*measured), verdict]);
+            let figure = crate::plot::figure(*measured);
+            if !met {
+                let _ = writeln!(self.misses, "MISSED {name}: {figure}, and {bound} is wanted");
+            }
+            table.row([name, &figure]);
             records.push(json!({"name": name, "wanted": bound, "measured": measured, "met": met}));
         }
         self.paragraph(table);
@@ -155,6 +166,7 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut paragraphs = self.text.split_inclusive("\n\n").filter(|it| !it.starts_with("!["));
         paragraphs.try_for_each(|paragraph| out.write_str(paragraph))?;
+        out.write_str(&self.misses)?;
         self.plots.iter().try_for_each(|(name, _)| writeln!(out, "Plot: dist/{name}"))
     }
 }

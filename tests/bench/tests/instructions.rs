@@ -1,13 +1,28 @@
 //! Instructions and memory of the shipped loops, built as the kernel is. Callgrind's counts are the
 //! same on any machine, however busy; no test here looks at a time.
 
+use std::process::Command;
 use std::sync::LazyLock;
 
-use ringfence_bench::loops::{COUNTED_ROUNDS, MOST_INSTRUCTIONS, MOST_INSTRUCTIONS_WITHOUT_AVX2};
+use ringfence_bench::loops::COUNTED_ROUNDS;
 use ringfence_bench::meter::{Count, Meter};
 use ringfence_bench_loops::Subject::{self, *};
 use ringfence_bench_loops::{Case, Size};
 use ringfence_tests::skip;
+
+const RELEASE_COMPILER: &str = "rustc 1.95.";
+/// Instructions for a 60-byte frame at batch 32, in release 0.1 as that compiler built it.
+const RELEASED: [(Subject, f64); 9] = [
+    (Wire, 13.4),
+    (WireBaseline, 35.8),
+    (Shadow, 43.1),
+    (ShadowBaseline, 70.5),
+    (Mapped, 505.0),
+    (FilterOne, 542.0),
+    (FilterThousand, 863.0),
+    (Bridge, 88.4),
+    (BridgeBaseline, 221.0),
+];
 
 static METER: LazyLock<Meter> = LazyLock::new(|| Meter::build(None).unwrap());
 
@@ -15,26 +30,19 @@ fn count<const N: usize>(subjects: [Subject; N], rounds: usize) -> [Count; N] {
     METER.count(&subjects.map(Case::from), rounds).unwrap().try_into().unwrap()
 }
 
+/// A small change to the source can make the compiler spill a loop's vectors, so each is held to
+/// within 5% of release 0.1. Another compiler makes other code, and gets more leeway.
 #[test]
-fn the_wire_stays_within_its_instructions() {
-    let [vector, baseline] = count([Wire, WireBaseline], COUNTED_ROUNDS).map(|it| it.per_frame());
-    assert!(baseline <= MOST_INSTRUCTIONS_WITHOUT_AVX2, "{baseline} without AVX2");
-    if is_x86_feature_detected!("avx2") {
-        assert!(vector <= MOST_INSTRUCTIONS, "{vector} with AVX2");
-    } else {
-        skip("its count with AVX2, which this CPU lacks");
+fn no_loop_runs_many_more_instructions_than_in_the_first_release() {
+    let rustc = Command::new("rustc").arg("--version").output().unwrap().stdout;
+    let leeway = if rustc.starts_with(RELEASE_COMPILER.as_bytes()) { 1.05 } else { 1.25 };
+    if !is_x86_feature_detected!("avx2") {
+        return skip("this CPU has no AVX2");
     }
-}
-
-/// A small change to the source can make the compiler spill the look-up's vectors.
-#[test]
-fn the_bridge_stays_within_its_instructions() {
-    const MOST: f64 = 100.0;
-    if is_x86_feature_detected!("avx2") {
-        let [bridge] = count([Bridge], COUNTED_ROUNDS);
-        assert!(bridge.per_frame() <= MOST, "{bridge:?}");
-    } else {
-        skip("this CPU has no AVX2");
+    let counts = count(RELEASED.map(|(subject, _)| subject), COUNTED_ROUNDS);
+    for ((subject, released), count) in RELEASED.into_iter().zip(counts) {
+        let now = count.per_frame();
+        assert!(now <= leeway * released, "{subject}: {now:.1} a frame, against {released}");
     }
 }
 
