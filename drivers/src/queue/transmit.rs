@@ -1,9 +1,9 @@
 //! A transmit queue of any driver. Each method dispatches once, for a whole batch.
 
 use super::ledger::Ledger;
-use super::{IntelTx, LARGEST_BATCH, QueueFault, RxQueue, Segment, Traffic, VirtioTx};
+use super::{Frame, IntelTx, LARGEST_BATCH, QueueFault, RxQueue, Segment, Traffic, VirtioTx};
 use ringfence_base::BufferRun;
-use ringfence_types::BatchCount;
+use ringfence_types::{BatchCount, PADDED_LEN};
 
 enum Driver {
     Intel(IntelTx),
@@ -52,6 +52,15 @@ impl TxQueue {
             Driver::Intel(queue) => queue.room(&self.ledger),
             Driver::Virtio(queue) => queue.room(),
         }
+    }
+
+    /// How much of the [room](Self::room) a frame takes. A short one may need some for its padding.
+    #[doc(hidden)]
+    #[inline]
+    pub fn room_for(&self, frame: Frame) -> u32 {
+        let is_padded =
+            matches!(self.driver, Driver::Virtio(_)) && usize::from(frame.len) < PADDED_LEN;
+        u32::from(frame.buffers) + u32::from(is_padded)
     }
 
     /// The segments that the device has not given back.

@@ -7,6 +7,7 @@ use super::ledger::Ledger;
 use super::{Frame, QueueFault, Ring, Segment};
 use core::sync::atomic::{Ordering, fence};
 use ringfence_base::{BufferRun, CircularArray, Iova, Mmio, Pages};
+use ringfence_types::PADDED_LEN;
 
 /// The `virtio_net_hdr_v1` before every frame. With no offloads it is all zero, or of no interest.
 pub const HEADER_BYTES: usize = 12;
@@ -33,8 +34,8 @@ pub struct SplitRing {
     index: u16,
     available: usize,
     used: usize,
-    /// The header that every transmitted frame shares.
-    header: usize,
+    /// Zeros that serve every transmitted frame as its header, and short ones as padding.
+    zeros: usize,
 }
 
 impl SplitRing {
@@ -45,9 +46,9 @@ impl SplitRing {
         };
         let available = entries * DESCRIPTOR_BYTES;
         let used = after(available, AVAILABLE_ITEM_BYTES);
-        let header = after(used, USED_ITEM_BYTES);
-        assert!(header + HEADER_BYTES <= ring.memory.size(), "the ring's memory is too small");
-        Self { ring, doorbell, index, available, used, header }
+        let zeros = after(used, USED_ITEM_BYTES);
+        assert!(zeros + PADDED_LEN <= ring.memory.size(), "the ring's memory is too small");
+        Self { ring, doorbell, index, available, used, zeros }
     }
 
     pub(crate) fn entries(&self) -> u32 {
@@ -63,7 +64,7 @@ impl SplitRing {
     pub(crate) fn clear(&self) {
         self.memory().write32(self.available, DO_NOT_SIGNAL.into());
         self.memory().write32(self.used, 0);
-        self.memory().write_bytes(self.header, &[0; HEADER_BYTES]);
+        self.memory().write_bytes(self.zeros, &[0; PADDED_LEN]);
     }
 
     fn memory(&self) -> &Pages {
@@ -187,11 +188,12 @@ impl VirtioRx {
     }
 }
 
-/// The transmit queue of a virtio device. A frame is a chain of the header and its segments.
+/// The transmit queue of a virtio device. A frame is a chain of the header, its segments and any
+/// padding, since the device would send a short frame as it is.
 pub struct VirtioTx {
     ring: SplitRing,
-    /// The segments of each frame that the device has.
-    segments: CircularArray<u32>,
+    /// The segments and the descriptors of each frame that the device has.
+    chains: CircularArray<(u32, u32)>,
     oldest_frame: u32,
     next_frame: u32,
     oldest_descriptor: u32,
@@ -201,7 +203,7 @@ pub struct VirtioTx {
 impl VirtioTx {
     pub(crate) fn new(ring: SplitRing) -> Self {
         Self {
-            segments: CircularArray::new(0, ring.entries()),
+            chains: CircularArray::new((0, 0), ring.entries()),
             ring,
             oldest_frame: 0,
             next_frame: 0,
@@ -216,20 +218,33 @@ impl VirtioTx {
 
     /// At worst every segment is a frame, and needs a header.
     pub(super) fn room(&self) -> u32 {
-        (self.entries() - self.next_descriptor.wrapping_sub(self.oldest_descriptor)) / 2
+        self.free_descriptors() / 2
+    }
+
+    fn free_descriptors(&self) -> u32 {
+        self.entries() - self.next_descriptor.wrapping_sub(self.oldest_descriptor)
     }
 
     #[inline(never)]
     pub(super) fn send(&mut self, ledger: &mut Ledger, segments: &[Segment]) {
-        let header = self.ring.ring.address.offset(self.ring.header).get();
+        let zeros = self.ring.ring.address.offset(self.ring.zeros).get();
+        // A caller that did not leave room for padding gets none, rather than an overrun ring.
+        let mut spare = self.free_descriptors().saturating_sub(2 * segments.len() as u32);
         for frame in segments.split_inclusive(|segment| segment.last) {
-            self.ring.offer(self.next_frame, self.next_descriptor);
-            self.append(header, HEADER_BYTES, CONTINUES);
+            let missing = PADDED_LEN.saturating_sub(frame[0].frame_len.into());
+            let (is_padded, first) = (missing > 0 && spare > 0, self.next_descriptor);
+            self.ring.offer(self.next_frame, first);
+            self.append(zeros, HEADER_BYTES, CONTINUES);
             for segment in frame {
-                let flags = if segment.last { 0 } else { CONTINUES };
+                let flags = if segment.last && !is_padded { 0 } else { CONTINUES };
                 self.append(segment.address.get(), segment.len.into(), flags);
             }
-            self.segments[self.next_frame] = frame.len() as u32;
+            if is_padded {
+                self.append(zeros, missing, 0);
+                spare -= 1;
+            }
+            self.chains[self.next_frame] =
+                (frame.len() as u32, self.next_descriptor.wrapping_sub(first));
             self.next_frame = self.next_frame.wrapping_add(1);
         }
         ledger.record(segments);
@@ -251,8 +266,8 @@ impl VirtioTx {
                 Err(fault) if done == 0 => return Err(fault),
                 Err(_) => break,
             }
-            let segments = self.segments[self.oldest_frame];
-            self.oldest_descriptor = self.oldest_descriptor.wrapping_add(1 + segments);
+            let (segments, descriptors) = self.chains[self.oldest_frame];
+            self.oldest_descriptor = self.oldest_descriptor.wrapping_add(descriptors);
             self.oldest_frame = self.oldest_frame.wrapping_add(1);
             done += segments;
         }

@@ -56,16 +56,19 @@ impl Cable {
     ///
     /// Waits while the port has no buffer at all. A [`Window`] keeps a burst from overrunning it.
     pub fn send(&self, frame: &[u8]) -> Result<()> {
-        let frame = Self::padded(frame);
+        self.send_unpadded(&Self::padded(frame))
+    }
+
+    /// [`send`](Self::send) without the padding, as a virtual machine's host may deliver a frame.
+    pub fn send_unpadded(&self, frame: &[u8]) -> Result<()> {
         match &self.0 {
             Medium::Stream { socket, .. } => {
-                let message =
-                    [&u32::try_from(frame.len())?.to_be_bytes(), frame.as_slice()].concat();
+                let message = [&u32::try_from(frame.len())?.to_be_bytes(), frame].concat();
                 let mut socket = socket.lock().unwrap_or_else(PoisonError::into_inner);
                 socket.write_all(&message).context("the port takes no more frames")
             }
             Medium::Modelled { card, port } => {
-                ensure!(card.send(*port, &frame, PATIENCE), "the port takes no more frames");
+                ensure!(card.send(*port, frame, PATIENCE), "the port takes no more frames");
                 Ok(())
             }
         }

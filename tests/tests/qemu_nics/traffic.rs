@@ -86,3 +86,27 @@ fn the_modes_that_map_each_frame_work_with_caching_mode_off() {
         carry_some(qemu_cards(), &QEMU_WIRES, protection);
     }
 }
+
+/// Only virtio delivers short frames. Long ones go first, so that the buffers are not all zero.
+/// QEMU's igb is left out: it does not pad, although the driver sets TCTL.PSP.
+#[test]
+fn short_frames_leave_ixgbe_and_virtio_padded_with_zeros() {
+    const FROM_VIRTIO: [[usize; 2]; 2] = [[2, 0], [4, 5]];
+    let (long, short) = (frames::random(64, 100..=100, 1), frames::random(150, 17..=59, 2));
+    for protection in ["isolated", "shadow"] {
+        let cards = machine().card(card(1)).pair(Nic::Virtio).pair(Nic::Virtio);
+        let settings = format!("protection={protection} ring=64");
+        let lab = boot(cards.config(wiring(&FROM_VIRTIO)).command_line(&settings));
+        lab.wait_until_forwarding().unwrap();
+        for [from, to] in FROM_VIRTIO {
+            cross(&lab, [from, to], [&long, &long]);
+            for burst in short.chunks(30) {
+                burst.iter().for_each(|frame| lab.port(from).send_unpadded(frame).unwrap());
+                for frame in burst {
+                    let padded = [frame, &[0; 60][frame.len()..]].concat();
+                    assert_eq!(lab.port(to).expect().unwrap(), padded, "{protection}, to {to}");
+                }
+            }
+        }
+    }
+}

@@ -34,13 +34,13 @@ impl GeneralPath {
     ) -> u32 {
         let mut frames = [Frame::default(); LARGEST_BATCH];
         let frames = frames.get_mut(..batch_size).unwrap_or_default();
-        let room = transmitter.queue.room() as usize;
+        let mut room =
+            if transmitter.closed().is_none() { transmitter.queue.room() } else { u32::MAX };
         let (mut taken, mut used) = (BatchCount::default(), 0);
         for &frame in receiver.peek(frames) {
             let (first, count) = (receiver.received.wrapping_add(used), u32::from(frame.buffers));
-            if transmitter.closed().is_none() && self.segments.len() + count as usize > room {
-                break;
-            }
+            let Some(left) = room.checked_sub(transmitter.queue.room_for(frame)) else { break };
+            room = left;
             let sent = self.add(frame, first, receiver, transmitter, buffers);
             for index in sent..count {
                 self.dropped[first.wrapping_add(index)] = true;

@@ -210,3 +210,14 @@ fn frames_stay_whole_ordered_and_counted_through_random_resets() {
         }
     }
 }
+
+#[test]
+fn a_wire_passes_link_local_frames() {
+    for kind in KINDS {
+        let mut rig = Rig::new(kind, 32);
+        let to = |last| [&[0x01, 0x80, 0xc2, 0, 0, last], &frame(0, 54)[..]].concat();
+        let frames: Vec<_> = (0..16).map(to).collect();
+        frames.iter().for_each(|frame| assert!(rig.from.receive(frame, 0)));
+        assert_eq!(rig.drain(), frames, "{kind:?}");
+    }
+}
