@@ -15,7 +15,75 @@ use ringfence_types::PciAddress;
 
 /// The source of every [`Domain`], and so of every permit for DMA.
 ///
-/// Both ways to make one consume the machine's only [`IommuToken`].
+/// Both ways to make one consume the machine's only [`IommuToken`]. With it, a permit for
+/// unconfined DMA can be had:
+///
+/// ```
+/// # use ringfence_base::{DmaPermit, IommuToken, Platform};
+/// # use ringfence_iommu::{DomainOptions, Error, FirmwareTable, Iommu, Options, Topology};
+/// # use ringfence_types::PciAddress;
+/// # fn f(token: IommuToken, platform: Platform, table: &FirmwareTable, pci: &dyn Topology,
+/// #      port: PciAddress) -> Result<DmaPermit, Error> {
+/// let iommu = Iommu::bypass(token, table, pci)?;
+/// iommu.domain(&[port], DomainOptions::default())?.attach(port)
+/// # }
+/// ```
+///
+/// The platform will not do in its place, and no token can be made from one:
+///
+/// ```compile_fail,E0308
+/// # use ringfence_base::{DmaPermit, IommuToken, Platform};
+/// # use ringfence_iommu::{DomainOptions, Error, FirmwareTable, Iommu, Options, Topology};
+/// # use ringfence_types::PciAddress;
+/// # fn f(token: IommuToken, platform: Platform, table: &FirmwareTable, pci: &dyn Topology,
+/// #      port: PciAddress) -> Result<DmaPermit, Error> {
+/// let iommu = Iommu::bypass(platform, table, pci)?;
+/// iommu.domain(&[port], DomainOptions::default())?.attach(port)
+/// # }
+/// ```
+///
+/// ```compile_fail,E0423
+/// # use ringfence_base::{DmaPermit, IommuToken, Platform};
+/// # use ringfence_iommu::{DomainOptions, Error, FirmwareTable, Iommu, Options, Topology};
+/// # use ringfence_types::PciAddress;
+/// # fn f(token: IommuToken, platform: Platform, table: &FirmwareTable, pci: &dyn Topology,
+/// #      port: PciAddress) -> Result<DmaPermit, Error> {
+/// let iommu = Iommu::bypass(IommuToken(platform), table, pci)?;
+/// iommu.domain(&[port], DomainOptions::default())?.attach(port)
+/// # }
+/// ```
+///
+/// The token serves for one take-over:
+///
+/// ```
+/// # use ringfence_base::{DmaPermit, IommuToken, Platform};
+/// # use ringfence_iommu::{DomainOptions, Error, FirmwareTable, Iommu, Options, Topology};
+/// # use ringfence_types::PciAddress;
+/// # fn f(token: IommuToken, table: &FirmwareTable, pci: &dyn Topology, options: &Options) {
+/// let running = Iommu::enable(token, table, pci, options);
+/// # }
+/// ```
+///
+/// It does not serve for a second, which could turn translation off under the first:
+///
+/// ```compile_fail,E0382
+/// # use ringfence_base::{DmaPermit, IommuToken, Platform};
+/// # use ringfence_iommu::{DomainOptions, Error, FirmwareTable, Iommu, Options, Topology};
+/// # use ringfence_types::PciAddress;
+/// # fn f(token: IommuToken, table: &FirmwareTable, pci: &dyn Topology, options: &Options) {
+/// let running = Iommu::enable(token, table, pci, options);
+/// let off = Iommu::bypass(token, table, pci);
+/// # }
+/// ```
+///
+/// ```compile_fail,E0599
+/// # use ringfence_base::{DmaPermit, IommuToken, Platform};
+/// # use ringfence_iommu::{DomainOptions, Error, FirmwareTable, Iommu, Options, Topology};
+/// # use ringfence_types::PciAddress;
+/// # fn f(token: IommuToken, table: &FirmwareTable, pci: &dyn Topology, options: &Options) {
+/// let running = Iommu::enable(token.clone(), table, pci, options);
+/// # }
+/// ```
 pub struct Iommu {
     backend: Arc<dyn Backend>,
     nodes: BTreeMap<PciAddress, u32>,

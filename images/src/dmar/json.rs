@@ -1,6 +1,6 @@
 //! A DMAR table as JSON. Addresses are hexadecimal strings, since JSON numbers lose high bits.
 
-use ringfence_iommu::{Dmar, Scope, Structure, StructureBody};
+use ringfence_iommu::vtd::{Dmar, Scope, Structure, StructureBody};
 use serde_json::{Value, json};
 
 pub fn table(dmar: &Dmar) -> Value {

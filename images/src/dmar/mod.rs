@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use ringfence_iommu::{Dmar, Plan};
+use ringfence_iommu::vtd::{Dmar, Plan};
 
 /// Real tables have under 2 KiB. The limit keeps a disk or an endless device from being read whole.
 const LARGEST_TABLE: u64 = 1 << 20;

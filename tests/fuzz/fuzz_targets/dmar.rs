@@ -5,7 +5,8 @@
 use std::hint::black_box;
 use std::ops::RangeInclusive;
 
-use ringfence_iommu::{Dmar, Options, Plan, Topology, rmrr_owners};
+use ringfence_iommu::vtd::{Dmar, Plan};
+use ringfence_iommu::{FirmwareTable, Options, Topology};
 use ringfence_types::PciAddress;
 
 /// Every bus has an endpoint at function 0, and a bridge to the next four at function 1.
@@ -24,7 +25,8 @@ impl Topology for Chain {
 fn exercise(bytes: &[u8]) {
     let Ok(dmar) = Dmar::parse(bytes) else { return };
     let options = Options { ram: vec![0x1000..0x9f000, 0x10_0000..1 << 30], ..Options::default() };
-    black_box(rmrr_owners(&dmar, &Chain, &options));
+    let firmware = FirmwareTable::read(|signature| (signature == "DMAR").then(|| bytes.to_vec()));
+    black_box(firmware.driven_by_firmware(&Chain, &options));
     black_box(dmar.node_of(PciAddress::new(0, 2, 0, 0), &Chain));
     match Plan::new(&dmar, &options.ram) {
         Ok(plan) => drop(black_box((plan.describe(), plan.weaknesses()))),

@@ -3,7 +3,8 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use ringfence_iommu::{Dmar, DmarError, Options, Plan, Topology, rmrr_owners};
+use ringfence_iommu::vtd::{Dmar, DmarError, Plan};
+use ringfence_iommu::{FirmwareTable, Options, Topology};
 
 use crate::tables::*;
 
@@ -18,7 +19,8 @@ fn exercise(bytes: &[u8]) {
         offset + structure.length
     });
     assert_eq!(end, bytes.len());
-    let owners = rmrr_owners(&dmar, &Switched, &Options::default());
+    let firmware = FirmwareTable::read(|signature| (signature == "DMAR").then(|| bytes.to_vec()));
+    let owners = firmware.driven_by_firmware(&Switched, &Options::default());
     assert!(owners.len() <= Switched.functions().len() + bytes.len() / 8);
     match Plan::new(&dmar, &[0x1000..0x9f000, 0x10_0000..0x4000_0000]) {
         Ok(plan) => {

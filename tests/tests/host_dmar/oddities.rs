@@ -1,6 +1,7 @@
 //! What firmware could get wrong, and no table of the survey does.
 
-use ringfence_iommu::{Dmar, DmarError, Error, Plan, StructureBody};
+use ringfence_iommu::Error;
+use ringfence_iommu::vtd::{Dmar, DmarError, Plan, StructureBody};
 
 use crate::tables::*;
 

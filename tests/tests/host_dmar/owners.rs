@@ -1,6 +1,7 @@
 //! Finding the functions that scopes name: the owners of RMRRs, and the devices of units.
 
-use ringfence_iommu::{Dmar, Options, RmrrPolicy, rmrr_owners};
+use ringfence_iommu::vtd::Dmar;
+use ringfence_iommu::{FirmwareTable, Options, RmrrPolicy};
 use ringfence_types::PciAddress;
 
 use crate::tables::*;
@@ -9,7 +10,8 @@ const TO_SECOND_PORT: [[u8; 2]; 4] = [[0x1c, 4], [0, 0], [1, 0], [0, 1]];
 
 fn owners_with(scopes: &[Vec<u8>], options: &Options) -> Vec<PciAddress> {
     let bytes = table(&[catch_all(), rmrr(0x7b80_0000, 0x7b80_ffff, scopes)]);
-    rmrr_owners(&Dmar::parse(&bytes).unwrap(), &Switched, options)
+    let firmware = FirmwareTable::read(|signature| (signature == "DMAR").then(|| bytes.clone()));
+    firmware.driven_by_firmware(&Switched, options)
 }
 
 fn owners(scopes: &[Vec<u8>]) -> Vec<PciAddress> {

@@ -4,11 +4,14 @@ use ringfence_base::Access;
 use ringfence_iommu::DomainOptions;
 use ringfence_vtd_model::{Firmware, Pace, QueueLeft, TranslationLeft};
 
-use crate::bench::*;
-use crate::handover::booted_from_the_network;
-use crate::layout::*;
-use crate::space::Space;
-use crate::units::{self, CLIENT, SCALABLE, SMALL};
+use super::bench::*;
+use super::handover::booted_from_the_network;
+use super::layout::*;
+use super::units::{self, CLIENT, SCALABLE, SMALL};
+use crate::checked::CheckedDomain;
+use crate::desktop::*;
+use crate::messages::assert_refused;
+use crate::model::{Model, identity};
 
 const UNIT: &str = "0xfed90000";
 
@@ -54,16 +57,16 @@ fn an_unmap_or_detach_that_the_unit_does_not_confirm_is_an_error() {
     ];
     for (fail, words) in failures {
         let (bench, iommu) = Bench::running(Layout::desktop(CLIENT));
-        let mut space = Space::with_a_page(&bench, &iommu, PORT_A);
-        space.assert_exact();
+        let mut checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
+        checked.assert_exact();
         fail(&mut bench.unit(0));
-        let old = space.live[0].span;
-        assert_refused(space.unmap(0), &[UNIT, words]);
+        let old = checked.live[0].span;
+        assert_refused(checked.unmap(0), &[UNIT, words]);
         // The unit may still hold the old translation, so its address must not be used again.
-        if let Ok(new) = space.map(PAGE, PAGE, Access::Write) {
+        if let Ok(new) = checked.map(PAGE, PAGE, Access::Write) {
             assert_ne!(new.span.start, old.start);
         }
-        assert!(space.domain.detach(PORT_A).is_err() || bench.pages_reached(PORT_A).is_empty());
+        assert!(checked.domain.detach(PORT_A).is_err() || bench.pages_reached(PORT_A).is_empty());
         assert_eq!(drain_faults(&iommu), []);
         bench.assert_no_violations();
     }
@@ -72,13 +75,13 @@ fn an_unmap_or_detach_that_the_unit_does_not_confirm_is_an_error() {
 #[test]
 fn a_stalled_queue_is_never_overrun_and_a_late_answer_fools_nobody() {
     let (bench, iommu) = Bench::running(Layout::desktop(CLIENT));
-    let mut space = Space::with_a_page(&bench, &iommu, PORT_A);
-    (0..300).for_each(|_| _ = space.map(PAGE, PAGE, Access::Write).unwrap());
-    space.assert_exact();
+    let mut checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
+    (0..300).for_each(|_| _ = checked.map(PAGE, PAGE, Access::Write).unwrap());
+    checked.assert_exact();
     bench.unit(0).set_pace(0, Pace::Never);
-    (0..300).for_each(|_| assert!(space.unmap(1).is_err()));
+    (0..300).for_each(|_| assert!(checked.unmap(1).is_err()));
     bench.unit(0).set_pace(0, Pace::Late(2));
-    if space.domain.detach(PORT_A).is_ok() {
+    if checked.domain.detach(PORT_A).is_ok() {
         bench.assert_reaches(PORT_A, &[]);
     }
     bench.assert_no_violations();
@@ -114,8 +117,8 @@ fn the_kill_switch_denies_everything_for_good() {
     for (name, unit) in units::MADE_UP {
         println!("{name}");
         let (bench, iommu) = Bench::running(Layout::desktop(unit));
-        let space = Space::with_a_page(&bench, &iommu, PORT_A);
-        space.assert_exact();
+        let checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
+        checked.assert_exact();
         bench.assert_reaches(USB, &[identity(&USB_RANGE)]);
         let attack = bench.unit(0).watch(PORT_A.requester_id(), KERNEL);
         bench.unit(0).set_pace(0, Pace::Late(3));
@@ -124,7 +127,7 @@ fn the_kill_switch_denies_everything_for_good() {
         iommu.kill_switch().engage().unwrap();
         bench.assert_sound();
 
-        assert_refused(space.domain.attach(PORT_A), &["stopped"]);
+        assert_refused(checked.domain.attach(PORT_A), &["stopped"]);
         iommu.kill_switch().engage().unwrap();
         [PORT_A, USB].into_iter().for_each(|function| bench.assert_reaches(function, &[]));
         assert_eq!(bench.unit(0).outcomes(attack), [None]);
@@ -136,12 +139,12 @@ fn the_kill_switch_denies_everything_for_good() {
 fn the_kill_switch_gets_past_a_dead_unit_and_a_halted_queue() {
     let layout = Layout::default().unit(CLIENT, Some(&[PORT_B]), &[PORT_B]);
     let (bench, iommu) = Bench::running(layout.unit(CLIENT, None, &[PORT_A]));
-    let mut space = Space::with_a_page(&bench, &iommu, PORT_A);
-    space.map(PAGE, PAGE, Access::Write).unwrap();
-    space.assert_exact();
+    let mut checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
+    checked.map(PAGE, PAGE, Access::Write).unwrap();
+    checked.assert_exact();
     bench.unit(0).set_pace(0, Pace::Never);
     bench.unit(1).reject_next_descriptor();
-    assert!(space.unmap(1).is_err());
+    assert!(checked.unmap(1).is_err());
 
     assert_refused(iommu.kill_switch().engage(), &[UNIT]);
     bench.assert_reaches(PORT_A, &[]);

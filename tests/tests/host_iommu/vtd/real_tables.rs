@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use ringfence_iommu::{Dmar, Iommu, Options};
+use ringfence_iommu::{FirmwareTable, Iommu, Options};
 use ringfence_types::PciAddress;
 use ringfence_vtd_model::{Capabilities, Firmware};
 use serde_json::Value;
 
-use crate::bench::*;
-use crate::layout::{Layout, UnitLayout, pci};
-use crate::units::SERVER;
+use super::bench::*;
+use super::layout::{Layout, UnitLayout};
+use super::units::SERVER;
+use crate::desktop::*;
+use crate::messages::assert_refused;
+use crate::model::{Model, identity};
 
 const DRHD: u64 = 0;
 const RMRR: u64 = 1;
@@ -94,10 +97,13 @@ fn on_each_real_table_owners_reach_exactly_their_ranges() {
     assert!(!tables.is_empty());
     for (name, table) in tables {
         println!("{name}");
-        let dmar = Dmar::parse(&fs::read(folder.join(name)).unwrap()).unwrap();
+        let firmware = FirmwareTable::read(|signature| {
+            (signature == "DMAR").then(|| fs::read(folder.join(&name)).unwrap())
+        });
         let bench = Bench::new(machine_of(&table));
         let options = Options { ports: Vec::new(), avoid: Vec::new(), ..options() };
-        let outcome = Iommu::take_over(bench.clone(), &dmar, &bench.layout, &options);
+        let token = bench.platform().take_iommu_token().unwrap();
+        let outcome = Iommu::enable(token, &firmware, &bench.layout, &options);
         if bench.layout.units.iter().any(|unit| unit.base == 0) {
             assert_refused(outcome, &["base address zero"]);
             continue;

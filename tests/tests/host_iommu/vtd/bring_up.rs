@@ -5,10 +5,13 @@ use ringfence_iommu::{DomainOptions, FaultKind, Iommu, Options};
 use ringfence_types::PageSize;
 use ringfence_vtd_model::{Blocked, Capabilities, Pace, Request};
 
-use crate::bench::*;
-use crate::layout::*;
-use crate::space::Space;
-use crate::units::{self, CLIENT, INTERRUPT_REMAPPING, QUEUE, SERVER, SMALL};
+use super::bench::*;
+use super::layout::*;
+use super::units::{self, CLIENT, INTERRUPT_REMAPPING, QUEUE, SERVER, SMALL};
+use crate::checked::CheckedDomain;
+use crate::desktop::*;
+use crate::messages::{assert_refused, assert_says};
+use crate::model::{Model, identity};
 
 const COMPATIBILITY_MESSAGE: u64 = 0xfee0_0000;
 /// Remappable messages for the first entry, the last of a one-page table, and the last possible.
@@ -46,14 +49,14 @@ fn bring_up(capabilities: Capabilities, pace: Pace) {
     let iommu = outcome.unwrap();
     assert_locked_down(&bench, &iommu);
 
-    let mut space = Space::new(&bench, &iommu, &[PORT_A], DomainOptions::default());
-    let ring = space.map(PAGE, PAGE, Access::ReadWrite).unwrap().span;
-    space.assert_exact();
-    space.set_attached(PORT_A, true);
-    space.assert_exact();
-    let pool = space.map(TWO_MIB, TWO_MIB, Access::Write).unwrap().span;
-    space.map(3 * PAGE, PAGE, Access::Read).unwrap();
-    space.assert_exact();
+    let mut checked = CheckedDomain::new(&bench, &iommu, &[PORT_A], DomainOptions::default());
+    let ring = checked.map(PAGE, PAGE, Access::ReadWrite).unwrap().span;
+    checked.assert_exact();
+    checked.set_attached(PORT_A, true);
+    checked.assert_exact();
+    let pool = checked.map(TWO_MIB, TWO_MIB, Access::Write).unwrap().span;
+    checked.map(3 * PAGE, PAGE, Access::Read).unwrap();
+    checked.assert_exact();
     bench.assert_reaches(PORT_B, &[]);
 
     assert_eq!(bench.dma(PORT_A, pool.start + 5, Request::Write), Ok(pool.physical + 5));
@@ -62,10 +65,10 @@ fn bring_up(capabilities: Capabilities, pace: Pace) {
     let snoops = bench.unit(0).forces_snooping(PORT_A.requester_id(), ring.start);
     assert_eq!(snoops, capabilities.snoop_control());
 
-    space.unmap(1).unwrap();
-    space.assert_exact();
-    space.set_attached(PORT_A, false);
-    space.assert_exact();
+    checked.unmap(1).unwrap();
+    checked.assert_exact();
+    checked.set_attached(PORT_A, false);
+    checked.assert_exact();
 }
 
 #[test]
@@ -94,7 +97,7 @@ fn a_machine_that_cannot_remap_interrupts_says_so_and_still_confines_memory() {
         let (bench, iommu) = Bench::running(layout);
         assert!(!bench.unit(0).remapping_interrupts());
         assert_says(&iommu.weaknesses(), &["interrupt"]);
-        Space::with_a_page(&bench, &iommu, PORT_A).assert_exact();
+        CheckedDomain::with_a_page(&bench, &iommu, PORT_A).assert_exact();
     }
     let (_, iommu) = Bench::running(Layout::desktop(SERVER));
     assert!(!iommu.weaknesses().concat().contains("interrupt"), "{:?}", iommu.weaknesses());
@@ -114,18 +117,18 @@ fn pages_are_as_large_as_asked_or_the_fallback_is_named() {
     ] {
         let (bench, iommu) = Bench::running(Layout::desktop(unit));
         let options = DomainOptions { page_size: asked, ..DomainOptions::default() };
-        let mut space = Space::new(&bench, &iommu, &[PORT_A], options);
-        assert_eq!(space.domain.page_size(), expected);
-        space.set_attached(PORT_A, true);
+        let mut checked = CheckedDomain::new(&bench, &iommu, &[PORT_A], options);
+        assert_eq!(checked.domain.page_size(), expected);
+        checked.set_attached(PORT_A, true);
         let len = expected.max(Size2M).bytes() as u64;
-        space.map(len, len, Access::Write).unwrap();
-        space.assert_exact();
+        checked.map(len, len, Access::Write).unwrap();
+        checked.assert_exact();
         assert!(bench.pages_reached(PORT_A).iter().all(|page| page.len == expected.bytes() as u64));
         if asked != expected {
             assert_says(&iommu.describe(), &[&asked.to_string(), "4 KiB"]);
         }
-        space.unmap(0).unwrap();
-        space.assert_exact();
+        checked.unmap(0).unwrap();
+        checked.assert_exact();
     }
 }
 
@@ -140,9 +143,9 @@ fn device_addresses_are_as_wide_as_asked_or_the_unit_is_named() {
             assert_refused(outcome, &["iova_bits=48", "39 bits", "01:00.0"]);
             continue;
         }
-        let space = Space::with_a_page(&bench, &iommu, PORT_A);
-        space.assert_exact();
-        assert_eq!(space.live[0].span.start >> (iova_bits - 1), 1);
+        let checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
+        checked.assert_exact();
+        assert_eq!(checked.live[0].span.start >> (iova_bits - 1), 1);
     }
 }
 
@@ -152,8 +155,8 @@ fn domains_run_out_by_name_and_never_share_an_id() {
     let bench = Bench::new(Layout::default().unit(SMALL, None, &ports));
     let iommu = bench.take_over(&Options { ports: ports.clone(), ..options() }).unwrap();
     let (last, others) = ports.split_last().unwrap();
-    let spaces: Vec<_> =
-        others.iter().map(|&port| Space::with_a_page(&bench, &iommu, port)).collect();
+    let domains: Vec<_> =
+        others.iter().map(|&port| CheckedDomain::with_a_page(&bench, &iommu, port)).collect();
     assert_refused(iommu.domain(&[*last], DomainOptions::default()), &["0xfed90000", "domains"]);
-    spaces.iter().for_each(Space::assert_exact);
+    domains.iter().for_each(CheckedDomain::assert_exact);
 }

@@ -1,13 +1,16 @@
 //! Reading the units' records of blocked requests.
 
-use ringfence_iommu::{Fault, FaultKind, Polled};
+use ringfence_iommu::{DmaFault, FaultKind, Polled};
 use ringfence_types::PciAddress;
 use ringfence_vtd_model::Request;
 
-use crate::bench::*;
-use crate::layout::*;
-use crate::space::Space;
-use crate::units::{self, CLIENT, SERVER};
+use super::bench::*;
+use super::layout::*;
+use super::units::{self, CLIENT, SERVER};
+use crate::checked::CheckedDomain;
+use crate::desktop::*;
+use crate::messages::assert_says;
+use crate::model::Model;
 
 fn stray_write(bench: &Bench, function: PciAddress, page: u64) {
     assert!(bench.dma(function, page * PAGE + 0x123, Request::Write).is_err());
@@ -18,17 +21,16 @@ fn a_fault_gives_its_source_direction_page_and_reason() {
     for (name, unit) in units::MADE_UP {
         println!("{name}");
         let (bench, iommu) = Bench::running(Layout::desktop(unit));
-        let _space = Space::with_a_page(&bench, &iommu, PORT_A);
+        let _space = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
         for (source, request, kind, reason) in [
             (PORT_A, Request::Read, FaultKind::Read, 6),
             (PORT_A, Request::Write, FaultKind::Write, 5),
             (PORT_B, Request::Write, FaultKind::Write, 2),
         ] {
             assert!(bench.dma(source, 0x12_3456_7abc, request).is_err());
-            assert_eq!(
-                drain_faults(&iommu),
-                [Fault { source, kind, address: 0x12_3456_7000, reason }]
-            );
+            let fields = |it: &DmaFault| (it.source, it.kind, it.address, it.reason);
+            let faults: Vec<_> = drain_faults(&iommu).iter().map(fields).collect();
+            assert_eq!(faults, [(source, kind, 0x12_3456_7000, reason)]);
         }
         assert_eq!(bench.unit(0).fault_status(), 0);
         bench.assert_sound();
@@ -39,11 +41,11 @@ fn a_fault_gives_its_source_direction_page_and_reason() {
 #[test]
 fn a_phantom_function_is_denied_and_named() {
     let (bench, iommu) = Bench::running(Layout::desktop(CLIENT));
-    let space = Space::with_a_page(&bench, &iommu, PORT_A);
+    let checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
     let phantom = pci(1, 0, 4).requester_id();
-    assert!(bench.unit(0).dma(phantom, space.live[0].span.start, Request::Read).is_err());
-    let lines: Vec<_> = drain_faults(&iommu).iter().map(Fault::to_string).collect();
-    assert_says(&lines, &["DMA fault", "01:00.4"]);
+    assert!(bench.unit(0).dma(phantom, checked.live[0].span.start, Request::Read).is_err());
+    let lines: Vec<_> = drain_faults(&iommu).iter().map(DmaFault::to_string).collect();
+    assert_says(&lines, &["DMA fault: 01:00.4 read of", "has no domain (reason 0x02)"]);
 }
 
 #[test]
@@ -57,7 +59,7 @@ fn faults_come_in_order_round_the_ring_and_within_the_limit() {
             raised += 1;
         }
         let (limit, pending) = (random.usize(..6), (raised - reported) as usize);
-        let polled = iommu.poll_faults(limit, |fault| {
+        let polled = iommu.take_faults(limit, |fault| {
             assert_eq!(fault.address, reported * PAGE);
             reported += 1;
         });
@@ -72,10 +74,10 @@ fn an_overflow_is_reported_and_logging_resumes() {
     for unit in [CLIENT, SERVER] {
         let (bench, iommu) = Bench::running(Layout::desktop(unit));
         (0..1000).for_each(|page| stray_write(&bench, BYSTANDER, page));
-        let polled = iommu.poll_faults(64, |fault| assert_eq!(fault.source, BYSTANDER));
+        let polled = iommu.take_faults(64, |fault| assert_eq!(fault.source, BYSTANDER));
         assert_eq!(polled, Polled { faults: unit.fault_records(), overflowed: true });
         stray_write(&bench, PORT_A, 1);
-        let polled = iommu.poll_faults(64, |fault| assert_eq!(fault.source, PORT_A));
+        let polled = iommu.take_faults(64, |fault| assert_eq!(fault.source, PORT_A));
         assert_eq!(polled, Polled { faults: 1, overflowed: false });
         assert_eq!(bench.unit(0).fault_interrupts(), 0);
     }
@@ -89,7 +91,7 @@ fn a_storm_on_one_unit_neither_holds_the_poll_nor_hides_another_unit() {
     let mut sources = Vec::new();
     for _ in 0..4 {
         (0..20).for_each(|page| stray_write(&bench, BYSTANDER, page));
-        let polled = iommu.poll_faults(4, |fault| {
+        let polled = iommu.take_faults(4, |fault| {
             sources.push(fault.source);
             stray_write(&bench, BYSTANDER, 0);
         });

@@ -7,24 +7,14 @@ use ringfence_iommu::Topology;
 use ringfence_types::PciAddress;
 use ringfence_vtd_model::{Capabilities, Firmware};
 
-pub const fn pci(bus: u8, device: u8, function: u8) -> PciAddress {
-    PciAddress::new(0, bus, device, function)
-}
+use crate::desktop::*;
 
-pub const ROOT_PORT: PciAddress = pci(0, 1, 0);
-pub const PORT_A: PciAddress = pci(1, 0, 0);
-pub const PORT_B: PciAddress = pci(1, 0, 1);
-pub const USB: PciAddress = pci(0, 0x14, 0);
-/// A device that nobody drives and that firmware reserves nothing for.
-pub const BYSTANDER: PciAddress = pci(0, 0x1f, 2);
-
-/// What firmware reserves for [`USB`]. Neither end is on a 2 MiB boundary.
-pub const USB_RANGE: Range<u64> = 0x7b1f_d000..0x7b20_2000;
 pub const FIRST_BASE: u64 = 0xfed9_0000;
 const BASE_STEP: u64 = 0x1000;
 
 const DRHD: u16 = 0;
 const RMRR: u16 = 1;
+const RHSA: u16 = 3;
 const ENDPOINT_SCOPE: u8 = 1;
 const BRIDGE_SCOPE: u8 = 2;
 
@@ -44,6 +34,8 @@ pub struct Layout {
     pub functions: BTreeMap<PciAddress, Option<usize>>,
     pub bridges: BTreeMap<PciAddress, RangeInclusive<u8>>,
     pub rmrrs: Vec<(Range<u64>, Vec<PciAddress>)>,
+    /// The NUMA nodes of the first units.
+    pub nodes: Vec<u32>,
     /// Whether the table denies that interrupts can be remapped.
     pub hides_remapping: bool,
 }
@@ -108,6 +100,10 @@ impl Layout {
             let (base, limit) = (range.start.to_le_bytes(), (range.end - 1).to_le_bytes());
             let fields = [&[0, 0][..], &owners[0].segment.to_le_bytes(), &base, &limit];
             table.extend(self.structure(RMRR, &fields, owners));
+        }
+        for (unit, node) in self.units.iter().zip(&self.nodes) {
+            let fields = [&[0; 4][..], &unit.base.to_le_bytes(), &node.to_le_bytes()];
+            table.extend(self.structure(RHSA, &fields, &[]));
         }
         let length = table.len() as u32;
         table[4..8].copy_from_slice(&length.to_le_bytes());

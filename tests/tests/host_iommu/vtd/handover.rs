@@ -1,16 +1,19 @@
 //! Taking over from every state that firmware leaves, without a moment of open DMA.
 
 use ringfence_base::{Descriptors, Pool};
-use ringfence_iommu::Unconfined;
+use ringfence_iommu::DomainOptions;
 use ringfence_vtd_model::{
     Capabilities, Firmware, Pace, QueueLeft, RemappingLeft, Request, TranslationLeft,
 };
 
-use crate::bench::*;
-use crate::bring_up::assert_locked_down;
-use crate::layout::*;
-use crate::space::Space;
-use crate::units::{self, CACHING_MODE, CLIENT, MODERN, RWBF, SCALABLE, SERVER, SMALL};
+use super::bench::*;
+use super::bring_up::assert_locked_down;
+use super::layout::*;
+use super::units::{self, CACHING_MODE, CLIENT, MODERN, RWBF, SCALABLE, SERVER, SMALL};
+use crate::checked::CheckedDomain;
+use crate::desktop::*;
+use crate::messages::{assert_refused, assert_says};
+use crate::model::Model;
 
 const TRANSLATIONS: [TranslationLeft; 5] = {
     use TranslationLeft::*;
@@ -80,8 +83,8 @@ fn take_over_from(unit: Capabilities, state: &Firmware) {
     let outcomes = bench.unit(0).outcomes(keyboard).to_vec();
     assert!(outcomes[1..].iter().all(Option::is_some), "USB was cut off: {outcomes:x?}");
     assert_locked_down(&bench, &iommu);
-    let space = Space::with_a_page(&bench, &iommu, PORT_A);
-    space.assert_exact();
+    let checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
+    checked.assert_exact();
 }
 
 fn take_over_from_each_state(unit: Capabilities) {
@@ -163,10 +166,10 @@ fn no_protection_means_none_whatever_firmware_left() {
     for state in states(&MODERN) {
         println!("{state:x?}");
         let bench = Bench::new(Layout::desktop(MODERN).left(state));
-        let unconfined = Unconfined::take_over(bench.clone(), Some(&bench.dmar())).unwrap();
+        let domain = bench.bypass().unwrap().domain(&[PORT_A], DomainOptions::default()).unwrap();
         let pages = bench.memory.allocate(PAGE as usize, PAGE as usize);
         let physical = pages.physical();
-        let iova = Pool::<Descriptors>::new(pages).grant(&unconfined).unwrap();
+        let iova = Pool::<Descriptors>::new(pages).grant(&domain).unwrap();
         assert_eq!(bench.dma(PORT_A, iova.get(), Request::Write), Ok(physical));
         bench.assert_no_violations();
     }

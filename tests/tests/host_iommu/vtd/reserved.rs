@@ -3,13 +3,16 @@
 use std::ops::Range;
 
 use ringfence_base::Access;
-use ringfence_iommu::{DomainOptions, Options, RmrrPolicy, rmrr_owners};
+use ringfence_iommu::{DomainOptions, Options, RmrrPolicy};
 use ringfence_vtd_model::Request;
 
-use crate::bench::*;
-use crate::layout::*;
-use crate::space::Space;
-use crate::units::{CLIENT, SERVER, SMALL};
+use super::bench::*;
+use super::layout::*;
+use super::units::{CLIENT, SERVER, SMALL};
+use crate::checked::CheckedDomain;
+use crate::desktop::*;
+use crate::messages::{assert_refused, assert_says};
+use crate::model::{Model, identity};
 
 /// Holds a whole 2 MiB page, and ragged ends.
 const SENSORS: Range<u64> = 0x7c1f_f000..0x7c40_1000;
@@ -67,25 +70,25 @@ fn a_port_with_an_rmrr_is_refused_with_the_range_and_the_remedies() {
     let (bench, iommu) = port_with_an_rmrr(RmrrPolicy::Refuse);
     let outcome = iommu.domain(&[PORT_A], DomainOptions::default());
     assert_refused(outcome, &["01:00.0", "0x7c1ff000", "0x7c400fff", "rmrr=map", "rmrr=block"]);
-    Space::with_a_page(&bench, &iommu, PORT_B).assert_exact();
+    CheckedDomain::with_a_page(&bench, &iommu, PORT_B).assert_exact();
 }
 
 #[test]
 fn a_port_whose_rmrr_is_mapped_reaches_it_and_its_grants() {
     let (bench, iommu) = port_with_an_rmrr(RmrrPolicy::Map);
-    let mut space = Space::with_a_page(&bench, &iommu, PORT_A);
-    bench.assert_reaches(PORT_A, &[space.live[0].span, identity(&SENSORS)]);
-    Space::with_a_page(&bench, &iommu, PORT_B).assert_exact();
+    let mut checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
+    bench.assert_reaches(PORT_A, &[checked.live[0].span, identity(&SENSORS)]);
+    CheckedDomain::with_a_page(&bench, &iommu, PORT_B).assert_exact();
     assert_says(&iommu.weaknesses(), &["01:00.0", "0x7c1ff000"]);
-    space.set_attached(PORT_A, false);
-    space.assert_exact();
+    checked.set_attached(PORT_A, false);
+    checked.assert_exact();
 }
 
 #[test]
 fn a_port_whose_rmrr_is_blocked_reaches_only_its_grants() {
     let (bench, iommu) = port_with_an_rmrr(RmrrPolicy::Block);
     bench.assert_reaches(PORT_A, &[]);
-    Space::with_a_page(&bench, &iommu, PORT_A).assert_exact();
+    CheckedDomain::with_a_page(&bench, &iommu, PORT_A).assert_exact();
     assert_says(&[iommu.describe(), iommu.weaknesses()].concat(), &["01:00.0", "0x7c1ff000"]);
 }
 
@@ -101,15 +104,15 @@ fn a_port_is_never_given_our_memory_even_when_asked_to_map_its_rmrr() {
 fn device_addresses_keep_clear_of_every_rmrr_until_they_run_out() {
     let high = 0xbfd0_0000..0xbfd0_1000;
     let (bench, iommu) = Bench::running(Layout::desktop(SERVER).reserving(high.clone(), &[USB]));
-    let mut space = Space::new(&bench, &iommu, &[PORT_A], DomainOptions::default());
-    space.set_attached(PORT_A, true);
-    let failure = std::iter::repeat_with(|| space.map(64 << 20, 2 << 20, Access::Write))
+    let mut checked = CheckedDomain::new(&bench, &iommu, &[PORT_A], DomainOptions::default());
+    checked.set_attached(PORT_A, true);
+    let failure = std::iter::repeat_with(|| checked.map(64 << 20, 2 << 20, Access::Write))
         .take(64)
         .find(Result::is_err);
     assert_refused(failure.unwrap(), &["no device addresses", "iova_bits"]);
-    assert!(space.live.len() > 40);
-    space.assert_exact();
-    for span in space.granted() {
+    assert!(checked.live.len() > 40);
+    checked.assert_exact();
+    for span in checked.granted() {
         for taken in [&high, &USB_RANGE, &PCI_WINDOW, &(0xfee0_0000..0xfef0_0000)] {
             assert!(span.start + span.len <= taken.start || taken.end <= span.start, "{span:x?}");
         }
@@ -121,7 +124,7 @@ fn device_addresses_keep_clear_of_every_rmrr_until_they_run_out() {
 fn owners_are_listed_so_that_their_bus_mastering_can_be_spared() {
     let bench = Bench::new(Layout::desktop(CLIENT).reserving(SENSORS, &[PORT_A]));
     let options = Options { rmrr: RmrrPolicy::Block, ..options() };
-    assert_eq!(rmrr_owners(&bench.dmar(), &bench.layout, &options), [USB]);
+    assert_eq!(bench.firmware_table().driven_by_firmware(&bench.layout, &options), [USB]);
 }
 
 /// seL4 ran out of boot memory on an inflated estimate of these tables.

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use ringfence_base::{
-    Access, Descriptors, DeviceReads, DeviceWrites, Iova, Machine, MapError, Mapper, Pool,
+    Access, Descriptors, DeviceReads, DeviceWrites, Iova, MapError, Mapper, Pool,
 };
 use ringfence_iommu::{Domain, DomainOptions, Iommu};
 use ringfence_types::PciAddress;
-use ringfence_vtd_model::Span;
 
-use crate::bench::{Bench, PAGE};
+use crate::desktop::PAGE;
+use crate::model::{Model, Span};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Mapping {
@@ -17,19 +17,19 @@ pub struct Mapping {
     pub span: Span,
 }
 
-pub struct Space {
+pub struct CheckedDomain<M> {
     pub domain: Domain,
     pub live: Vec<Mapping>,
-    bench: Arc<Bench>,
+    machine: Arc<M>,
     read_write: bool,
     ports: Vec<(PciAddress, bool)>,
 }
 
-impl Space {
+impl<M: Model> CheckedDomain<M> {
     /// A new domain with none of `ports` attached.
     #[track_caller]
     pub fn new(
-        bench: &Arc<Bench>,
+        machine: &Arc<M>,
         iommu: &Iommu,
         ports: &[PciAddress],
         options: DomainOptions,
@@ -37,7 +37,7 @@ impl Space {
         Self {
             domain: iommu.domain(ports, options).unwrap(),
             live: Vec::new(),
-            bench: bench.clone(),
+            machine: machine.clone(),
             read_write: options.read_write,
             ports: ports.iter().map(|&port| (port, false)).collect(),
         }
@@ -45,11 +45,11 @@ impl Space {
 
     /// A default domain with `port` attached and one page mapped for both directions.
     #[track_caller]
-    pub fn with_a_page(bench: &Arc<Bench>, iommu: &Iommu, port: PciAddress) -> Self {
-        let mut space = Self::new(bench, iommu, &[port], DomainOptions::default());
-        space.set_attached(port, true);
-        space.map(PAGE, PAGE, Access::ReadWrite).unwrap();
-        space
+    pub fn with_a_page(machine: &Arc<M>, iommu: &Iommu, port: PciAddress) -> Self {
+        let mut checked = Self::new(machine, iommu, &[port], DomainOptions::default());
+        checked.set_attached(port, true);
+        checked.map(PAGE, PAGE, Access::ReadWrite).unwrap();
+        checked
     }
 
     #[track_caller]
@@ -64,7 +64,7 @@ impl Space {
 
     /// Maps fresh memory.
     pub fn map(&mut self, len: u64, align: u64, access: Access) -> Result<Mapping, MapError> {
-        let pages = self.bench.memory.allocate(len as usize, align as usize);
+        let pages = self.machine.memory().allocate(len as usize, align as usize);
         let physical = pages.physical();
         let iova = match access {
             Access::Read => Pool::<DeviceReads>::new(pages).grant(&self.domain),
@@ -93,13 +93,13 @@ impl Space {
     #[track_caller]
     pub fn assert_exact(&self) {
         for &(port, attached) in &self.ports {
-            self.bench.assert_reaches(port, &if attached { self.granted() } else { Vec::new() });
+            self.machine.assert_reaches(port, &if attached { self.granted() } else { Vec::new() });
         }
-        self.bench.assert_sound();
+        self.machine.assert_sound();
     }
 
     /// The time on the machine's clock.
     pub fn now(&self) -> std::time::Duration {
-        self.bench.clock().now()
+        self.machine.clock().now()
     }
 }

@@ -1,4 +1,4 @@
-//! The shipped VT-d driver against the strict software unit.
+//! The VT-d driver against the strict software unit.
 
 mod bench;
 mod bring_up;
@@ -6,10 +6,10 @@ mod failures;
 mod faults;
 mod handover;
 mod layout;
-mod mapping;
-mod mutation;
+mod model;
 mod real_tables;
 mod reserved;
 mod scopes;
-mod space;
 mod units;
+
+pub use bench::Bench;

@@ -5,10 +5,13 @@ use ringfence_iommu::{DomainOptions, Options};
 use ringfence_types::PciAddress;
 use ringfence_vtd_model::Request;
 
-use crate::bench::*;
-use crate::layout::*;
-use crate::space::Space;
-use crate::units::{CLIENT, MODERN, SERVER, SMALL};
+use super::bench::*;
+use super::layout::*;
+use super::units::{CLIENT, MODERN, SERVER, SMALL};
+use crate::checked::CheckedDomain;
+use crate::desktop::*;
+use crate::messages::assert_refused;
+use crate::model::{Model, identity};
 
 const GRAPHICS: PciAddress = pci(0, 2, 0);
 const SECOND_SOCKET_PORT: PciAddress = pci(0x80, 3, 0);
@@ -43,8 +46,8 @@ fn every_unit_translates_and_each_port_is_attached_to_its_own() {
     let iommu = bench.take_over(&server_options()).unwrap();
     assert!(bench.units().all(|unit| unit.translating() && unit.remapping_interrupts()));
 
-    let spaces = PORTS.map(|port| Space::with_a_page(&bench, &iommu, port));
-    spaces.iter().for_each(Space::assert_exact);
+    let domains = PORTS.map(|port| CheckedDomain::with_a_page(&bench, &iommu, port));
+    domains.iter().for_each(CheckedDomain::assert_exact);
     let attached: Vec<_> = bench.units().map(|unit| unit.attached()).collect();
     let expected = [NAMED_BY_PATH, BEHIND_SWITCH, PORT_A, OTHER_SEGMENT];
     assert_eq!(attached, expected.map(|port| [port.requester_id()]));
@@ -60,15 +63,15 @@ fn one_domain_spans_units_of_different_depths_and_page_sizes() {
     let bench = Bench::new(server());
     let iommu = bench.take_over(&server_options()).unwrap();
     let options = DomainOptions { read_write: true, ..DomainOptions::default() };
-    let mut space = Space::new(&bench, &iommu, &PORTS, options);
-    PORTS.into_iter().for_each(|port| space.set_attached(port, true));
-    space.map(2 << 20, 2 << 20, Access::Write).unwrap();
-    space.map(PAGE, PAGE, Access::Read).unwrap();
-    space.assert_exact();
-    space.unmap(0).unwrap();
-    space.assert_exact();
-    space.set_attached(BEHIND_SWITCH, false);
-    space.assert_exact();
+    let mut checked = CheckedDomain::new(&bench, &iommu, &PORTS, options);
+    PORTS.into_iter().for_each(|port| checked.set_attached(port, true));
+    checked.map(2 << 20, 2 << 20, Access::Write).unwrap();
+    checked.map(PAGE, PAGE, Access::Read).unwrap();
+    checked.assert_exact();
+    checked.unmap(0).unwrap();
+    checked.assert_exact();
+    checked.set_attached(BEHIND_SWITCH, false);
+    checked.assert_exact();
 }
 
 #[test]
@@ -86,9 +89,9 @@ fn a_port_that_no_unit_covers_is_refused() {
 #[test]
 fn a_domain_takes_only_its_own_ports() {
     let (bench, iommu) = Bench::running(Layout::desktop(CLIENT));
-    let space = Space::with_a_page(&bench, &iommu, PORT_A);
-    assert_refused(space.domain.attach(PORT_B), &["01:00.1"]);
-    assert_refused(space.domain.detach(USB), &["00:14.0"]);
+    let checked = CheckedDomain::with_a_page(&bench, &iommu, PORT_A);
+    assert_refused(checked.domain.attach(PORT_B), &["01:00.1"]);
+    assert_refused(checked.domain.detach(USB), &["00:14.0"]);
     bench.assert_reaches(PORT_B, &[]);
     bench.assert_reaches(USB, &[identity(&USB_RANGE)]);
 }
@@ -96,6 +99,18 @@ fn a_domain_takes_only_its_own_ports() {
 #[test]
 fn a_port_moved_to_another_domain_keeps_nothing_of_the_first() {
     let (bench, iommu) = Bench::running(Layout::desktop(CLIENT));
-    Space::with_a_page(&bench, &iommu, PORT_A).assert_exact();
-    Space::with_a_page(&bench, &iommu, PORT_A).assert_exact();
+    CheckedDomain::with_a_page(&bench, &iommu, PORT_A).assert_exact();
+    CheckedDomain::with_a_page(&bench, &iommu, PORT_A).assert_exact();
+}
+
+#[test]
+fn a_function_is_on_the_node_of_its_unit_with_or_without_protection() {
+    let layout = Layout { nodes: vec![3, 1], ..Layout::default() }
+        .unit(CLIENT, Some(&[PORT_A]), &[PORT_A])
+        .unit(CLIENT, Some(&[PORT_B]), &[PORT_B])
+        .unit(CLIENT, None, &[USB]);
+    let bench = Bench::new(layout);
+    for iommu in [bench.bypass().unwrap(), bench.take_over(&options()).unwrap()] {
+        assert_eq!([PORT_A, PORT_B, USB].map(|it| iommu.node_of(it)), [Some(3), Some(1), None]);
+    }
 }

@@ -7,21 +7,16 @@ use std::time::Duration;
 use ringfence_base::{
     Clock, HostMemory, Machine, Mmio, OutOfMemory, Pages, Registers, TimeSource, VirtualTime,
 };
-use ringfence_iommu::{Dmar, Error, Fault, Iommu, Options};
+use ringfence_iommu::{DmaFault, Iommu};
 use ringfence_tests::Ram;
 use ringfence_types::PciAddress;
-use ringfence_vtd_model::{Blocked, Request, Span, Unit};
+use ringfence_vtd_model::{Blocked, Request, Unit};
 
-use crate::layout::{Layout, PORT_A, PORT_B};
+use super::layout::Layout;
+use crate::desktop::{FIRMWARE_MEMORY, PAGE, options};
+use crate::model::Model;
 
-pub const PAGE: u64 = 4096;
-pub const PCI_WINDOW: Range<u64> = 0xc000_0000..0xfc00_0000;
-/// The driver's memory lies above 4 GiB, so that an address cut to 32 bits is noticed.
-const FIRMWARE_MEMORY: Range<u64> = 0x1_0000_0000..0x1_0020_0000;
 const FIRMWARE_MEMORY_PER_UNIT: u64 = 64 * PAGE;
-const RAM: [Range<u64>; 2] = [0x10_0000..0x100_0000, FIRMWARE_MEMORY.end..0x8_0000_0000];
-/// Memory of ours that no device may ever reach.
-pub const KERNEL: u64 = RAM[0].start;
 /// How long one turn of a wait takes.
 const TURN: Duration = Duration::from_micros(500);
 
@@ -124,14 +119,6 @@ impl Bench {
         (bench, iommu)
     }
 
-    pub fn dmar(&self) -> Dmar {
-        Dmar::parse(&self.layout.dmar()).unwrap()
-    }
-
-    pub fn take_over(self: &Arc<Self>, options: &Options) -> Result<Iommu, Error> {
-        Iommu::take_over(self.clone(), &self.dmar(), &self.layout, options)
-    }
-
     pub fn unit(&self, index: usize) -> MutexGuard<'_, Unit> {
         self.time.units[index].lock()
     }
@@ -145,8 +132,8 @@ impl Bench {
         self.unit(self.layout.functions[&function].expect("no unit sees that function"))
     }
 
-    pub fn advance(&self, duration: Duration) {
-        self.time.now.advance(duration);
+    pub fn virtual_time(&self) -> &VirtualTime {
+        &self.time.now
     }
 
     pub fn dma(
@@ -158,28 +145,9 @@ impl Bench {
         self.unit_of(function).dma(function.requester_id(), address, request)
     }
 
-    /// All that `function` can reach, one span to a page.
-    pub fn pages_reached(&self, function: PciAddress) -> Vec<Span> {
-        self.unit_of(function).reach(function.requester_id())
-    }
-
-    #[track_caller]
-    pub fn assert_reaches(&self, function: PciAddress, expected: &[Span]) {
-        let (found, expected) =
-            (Span::joined(self.pages_reached(function)), Span::joined(expected.to_vec()));
-        assert!(found == expected, "{function} reaches {found:x?}, not {expected:x?}");
-    }
-
     #[track_caller]
     pub fn assert_no_violations(&self) {
         assert_eq!(self.units().flat_map(|unit| unit.violations()).collect::<Vec<_>>(), [""; 0]);
-    }
-
-    /// No rule was broken, and each unit has caught up with the tables.
-    #[track_caller]
-    pub fn assert_sound(&self) {
-        self.assert_no_violations();
-        assert_eq!(self.units().flat_map(|mut unit| unit.stale()).collect::<Vec<_>>(), [""; 0]);
     }
 }
 
@@ -217,39 +185,9 @@ impl Machine for Bench {
     }
 }
 
-/// The defaults of a box that drives the desktop's card.
-pub fn options() -> Options {
-    Options {
-        ram: RAM.to_vec(),
-        avoid: vec![PCI_WINDOW],
-        ports: vec![PORT_A, PORT_B],
-        ..Options::default()
-    }
-}
-
-/// What the owner of a reserved range must reach.
-pub fn identity(range: &Range<u64>) -> Span {
-    let len = range.end - range.start;
-    Span { start: range.start, physical: range.start, len, read: true, write: true }
-}
-
 /// Every fault on record.
-pub fn drain_faults(iommu: &Iommu) -> Vec<Fault> {
+pub fn drain_faults(iommu: &Iommu) -> Vec<DmaFault> {
     let mut faults = Vec::new();
-    iommu.poll_faults(64, |fault| faults.push(fault));
+    iommu.take_faults(64, |fault| faults.push(fault));
     faults
-}
-
-/// Asserts that `outcome` is an error whose message holds each of `words`.
-#[track_caller]
-pub fn assert_refused<T>(outcome: Result<T, impl ToString>, words: &[&str]) {
-    let message = outcome.err().unwrap_or_else(|| panic!("not refused for {words:?}")).to_string();
-    assert!(words.iter().all(|word| message.contains(word)), "{words:?} are not all in: {message}");
-}
-
-/// Asserts that one of `lines` holds each of `words`.
-#[track_caller]
-pub fn assert_says(lines: &[String], words: &[&str]) {
-    let says = |line: &String| words.iter().all(|word| line.contains(word));
-    assert!(lines.iter().any(says), "no line holds {words:?}: {lines:#?}");
 }
