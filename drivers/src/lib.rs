@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+mod compat;
 pub mod nic;
 pub mod pci;
 pub mod queue;

@@ -7,7 +7,8 @@ use core::fmt;
 use ringfence_types::PciAddress;
 
 pub use crate::vtd::{Dmar, DmarError, Plan, Scope, Structure, StructureBody};
-pub use unchecked::{Unconfined, new_token};
+#[cfg(feature = "unchecked")]
+pub use unchecked::Unconfined;
 
 /// A [`DmaFault`] whose reason code is always one of VT-d's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,7 @@ fn firmware_table(dmar: &Dmar) -> FirmwareTable {
 }
 
 /// These take-overs make a token of their own, so any caller can repeat or undo one.
+#[cfg(feature = "unchecked")]
 mod unchecked {
     use super::{Dmar, firmware_table};
     use crate::none::NoIommu;
@@ -59,10 +61,8 @@ mod unchecked {
     };
     use ringfence_types::PciAddress;
 
-    /// For callers that have no platform yet.
-    pub fn new_token(machine: Arc<dyn Machine>) -> IommuToken {
-        // SAFETY: the image takes over once, and makes no other platform.
-        unsafe { Platform::new(machine) }.take_iommu_token().expect("a new platform has its token")
+    fn new_token(machine: Arc<dyn Machine>) -> IommuToken {
+        Platform::unchecked(machine).take_iommu_token().expect("a new platform has its token")
     }
 
     impl Iommu {

@@ -47,7 +47,7 @@ pub(super) enum Chip {
 
 /// Says what `function` is, from its ids alone.
 pub fn identify(function: &Function) -> Identity {
-    let (family, model) = match chip(function) {
+    let (family, model) = match chip((function.vendor_id(), function.device_id())) {
         Some(Chip::Ixgbe(chip)) => (Family::Ixgbe, chip.name()),
         Some(Chip::Igb(chip)) => (Family::Igb, chip.name()),
         Some(Chip::Virtio) => (Family::Virtio, "virtio-net"),
@@ -60,10 +60,10 @@ pub fn identify(function: &Function) -> Identity {
     Identity::Driven { family, model }
 }
 
-pub(super) fn chip(function: &Function) -> Option<Chip> {
+pub(super) fn chip(ids: (u16, u16)) -> Option<Chip> {
     use ixgbe::Chip::{I82599, X540, X550};
     use ixgbe::Medium;
-    Some(match (function.vendor_id(), function.device_id()) {
+    Some(match ids {
         (INTEL, 0x10fb | 0x1507 | 0x1529 | 0x154a | 0x154d | 0x1557) => {
             Chip::Ixgbe(I82599(Medium::Sfp))
         }

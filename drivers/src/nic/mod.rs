@@ -19,13 +19,12 @@ pub use identity::{Family, Identity, identify};
 pub use link::Link;
 pub use module::Module;
 
-use crate::pci::Function;
+use crate::pci::{Endpoint, PciError};
 use crate::queue::{BufferLayout, Ring, RxQueue, TxQueue};
-use alloc::sync::Arc;
 use identity::Chip;
 use igb::Igb;
 use ixgbe::Ixgbe;
-use ringfence_base::{Clock, DmaPermit, Machine, Simd};
+use ringfence_base::{DmaPermit, Simd};
 use ringfence_types::MacAddress;
 use virtio::Virtio;
 
@@ -45,8 +44,7 @@ pub struct Settings {
 /// Its life is [`Nic::reset`], [`Nic::start`], and then [`Nic::tend_link`] about ten times a
 /// second. After any error, [`Nic::stop`] and begin again.
 pub struct Nic {
-    function: Function,
-    clock: Clock,
+    pci: Endpoint,
     mac: MacAddress,
     driver: Driver,
 }
@@ -68,28 +66,24 @@ macro_rules! dispatch {
 }
 
 impl Nic {
-    /// Maps the registers of `function`. It grants no DMA.
-    pub fn new(
-        function: Function,
-        machine: Arc<dyn Machine>,
-        settings: Settings,
-    ) -> Result<Self, NicError> {
-        let driver = match identity::chip(&function).ok_or(NicError::NotDriven)? {
-            Chip::Ixgbe(chip) => Driver::Ixgbe(Ixgbe::new(&function, &*machine, chip, settings)?),
-            Chip::Igb(chip) => Driver::Igb(Igb::new(&function, &*machine, chip, settings)?),
-            Chip::Virtio => Driver::Virtio(Virtio::new(&function, &*machine, settings)?),
+    /// Maps the port's registers. It grants no DMA.
+    pub fn open(pci: Endpoint, settings: Settings) -> Result<Self, NicError> {
+        let driver = match identity::chip(pci.ids()).ok_or(NicError::NotDriven)? {
+            Chip::Ixgbe(chip) => Driver::Ixgbe(Ixgbe::new(&pci, chip, settings)?),
+            Chip::Igb(chip) => Driver::Igb(Igb::new(&pci, chip, settings)?),
+            Chip::Virtio => Driver::Virtio(Virtio::new(&pci, settings)?),
         };
-        Ok(Self { function, clock: machine.clock(), mac: MacAddress::default(), driver })
+        Ok(Self { pci, mac: MacAddress::default(), driver })
     }
 
     /// Stops DMA, whoever started it. Transmit heads stay readable. Bus mastering is off
     /// afterwards even if the card did not co-operate.
     pub async fn stop(&mut self) -> Result<(), NicError> {
-        let outcome = match self.function.wake(&self.clock).await {
+        let outcome = match self.pci.wake().await {
             Ok(()) => dispatch!(&mut self.driver, driver => driver.stop().await),
             Err(error) => Err(error.into()),
         };
-        self.function.disable_bus_master();
+        self.pci.disable_bus_master();
         outcome
     }
 
@@ -151,9 +145,7 @@ impl Nic {
     /// Enables bus mastering and every queue, empty, on a port that was just reset. It needs no
     /// link, and waits for none.
     pub async fn start(&mut self, permit: &DmaPermit) -> Result<(), NicError> {
-        // A card that lost its configuration may have come back with ATS on.
-        self.function.use_own_id_only().map_err(crate::pci::PciError::from)?;
-        self.function.enable_bus_master(permit);
+        self.pci.enable_bus_master(permit).map_err(PciError::from)?;
         dispatch!(&mut self.driver, driver => driver.start().await)
     }
 

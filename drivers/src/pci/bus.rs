@@ -1,78 +1,54 @@
 //! Finding every function, and stopping those that firmware left running.
 
-use super::Function;
 use super::header::{self, express};
-use alloc::sync::Arc;
+use super::{EcamRegion, Endpoint, Function};
 use alloc::vec::Vec;
-use core::ops::{Range, RangeInclusive};
+use core::ops::Range;
 use core::time::Duration;
-use ringfence_base::{Machine, Mmio};
+use ringfence_base::{Mmio, Platform};
 use ringfence_types::PciAddress;
+use spin::Once;
 
 const DEVICES: u8 = 32;
 const FUNCTIONS: u8 = 8;
-const BUS_SPACE: u64 = header::SPACE as u64 * DEVICES as u64 * FUNCTIONS as u64;
 /// How long stopped endpoints get to finish their requests before their bridges close.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(10);
 
-/// From here to 4 GiB lie the interrupt controllers and the firmware.
-const IO_APIC: u64 = 0xfec0_0000;
-
-/// One entry of the ACPI MCFG table.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct EcamRegion {
-    /// The segment group.
-    pub segment: u16,
-    /// Where bus 0 would be, even if `buses` starts later.
-    pub base: u64,
-    /// The buses that it decodes.
-    pub buses: RangeInclusive<u8>,
-}
-
-impl EcamRegion {
-    /// Firmware may claim more buses than the chipset decodes (Linux 6.12,
-    /// arch/x86/pci/mmconfig-shared.c), so a region is halved until it overlaps nothing else.
-    fn map(&self, machine: &dyn Machine) -> Option<(Self, Range<u64>, Mmio)> {
-        let first = *self.buses.start();
-        let ends = core::iter::successors(Some(*self.buses.end()), |&last| {
-            (last > first).then(|| first + (last - first) / 2)
-        });
-        ends.map(|last| Self { buses: first..=last, ..*self }).find_map(|region| {
-            let range = region.range().filter(|range| !range.contains(&IO_APIC))?;
-            let space = machine.map_registers(range.start, (range.end - range.start) as usize)?;
-            Some((region, range, space))
-        })
-    }
-
-    fn range(&self) -> Option<Range<u64>> {
-        let bus = |number: u64| self.base.checked_add(number * BUS_SPACE);
-        let range = bus((*self.buses.start()).into())?..bus(u64::from(*self.buses.end()) + 1)?;
-        (!range.is_empty() && self.base.is_multiple_of(BUS_SPACE)).then_some(range)
-    }
-}
+/// Where every PC has its first I/O APIC. The kernel reserves any others that firmware lists.
+const IO_APIC: Range<u64> = 0xfec0_0000..0xfec0_1000;
+/// A write here is an interrupt, and the local APIC's registers lie at the start.
+const INTERRUPT_WINDOW: Range<u64> = 0xfee0_0000..0xfef0_0000;
 
 /// Every PCI function of the machine, as firmware numbered them.
 pub struct Bus {
-    pub(super) machine: Arc<dyn Machine>,
+    pub(super) platform: Platform,
     /// In order of address.
     functions: Vec<Function>,
     ecam: Vec<Range<u64>>,
+    /// The registers of the link to the chipset, once they are claimed.
+    pub(super) dmi: Once<Option<Mmio>>,
 }
 
 impl Bus {
-    /// Finds the functions on each root bus and behind its bridges. It writes nothing. A region
-    /// that cannot be mapped is reported and skipped.
-    pub fn scan(machine: Arc<dyn Machine>, regions: &[EcamRegion]) -> Self {
+    /// Claims configuration space and the interrupt controllers, and finds the functions on each
+    /// root bus and behind its bridges. It writes nothing. A region that cannot be claimed is
+    /// reported and skipped, so a second bus on the same platform is empty.
+    pub fn enumerate(platform: &Platform, regions: &[EcamRegion]) -> Self {
+        platform.reserve("the I/O APIC", IO_APIC);
+        platform.reserve("the local APIC", INTERRUPT_WINDOW);
         let (mut functions, mut ecam) = (Vec::new(), Vec::new());
         for region in regions {
-            let Some((usable, range, space)) = region.map(&*machine) else {
-                log::warn!(
-                    "PCI segment {} is skipped: the MCFG table puts it at {:#x}, which cannot be \
-                     mapped; update the firmware",
-                    region.segment,
-                    region.base
-                );
-                continue;
+            let (usable, range, space) = match region.claim(platform) {
+                Ok(claimed) => claimed,
+                Err(why) => {
+                    log::warn!(
+                        "PCI segment {} is skipped: the MCFG table puts it at {:#x}, which cannot \
+                         be mapped ({why}); update the firmware",
+                        region.segment,
+                        region.base
+                    );
+                    continue;
+                }
             };
             if usable.buses != region.buses {
                 log::warn!(
@@ -87,7 +63,7 @@ impl Bus {
         }
         functions.sort_by_key(Function::address);
         functions.dedup_by_key(|function| function.address());
-        Self { machine, functions, ecam }
+        Self { platform: platform.clone(), functions, ecam, dmi: Once::new() }
     }
 
     /// All functions, in order of address.
@@ -99,6 +75,13 @@ impl Bus {
     pub fn function(&self, address: PciAddress) -> Option<&Function> {
         let index = self.functions.binary_search_by_key(&address, Function::address).ok()?;
         self.functions.get(index)
+    }
+
+    /// What the driver of `function` may have of it.
+    pub fn endpoint(&self, function: &Function) -> Endpoint {
+        let above = |function: &Function| function.bridges().next().map(Function::address);
+        let peers = self.functions.iter().filter(|peer| above(peer) == above(function));
+        Endpoint::new(function.clone(), peers.cloned().collect(), self.platform.clone())
     }
 
     /// The addresses that PCI routes to devices, which no IOVA may use: a switch would deliver such
@@ -130,25 +113,17 @@ impl Bus {
         let (bridges, endpoints): (Vec<_>, Vec<_>) = self
             .functions
             .iter()
-            .filter(|function| !belongs_to_firmware(function))
+            .filter(|function| !function.belongs_to_firmware())
             .filter(|function| !spared.iter().any(|other| on_one_path(function, other)))
             .partition(|function| function.is_bridge());
         endpoints.iter().for_each(|endpoint| endpoint.disable_bus_master());
         // A closed bridge answers with errors, which some firmware treats as fatal. An endpoint
         // that does not drain is cut off all the same.
-        let _ = self.machine.clock().spin_until(DRAIN_TIMEOUT, || {
+        let _ = self.platform.clock().spin_until(DRAIN_TIMEOUT, || {
             !endpoints.iter().any(|endpoint| endpoint.has_transactions_pending())
         });
         bridges.iter().rev().for_each(|bridge| bridge.disable_bus_master());
     }
-}
-
-/// Firmware emulates a keyboard through the chipset's USB controllers and may hang when they stop.
-/// The class is believed only on a root bus, where no card can be plugged in.
-fn belongs_to_firmware(function: &Function) -> bool {
-    use header::{CLASS_HOST_BRIDGE, CLASS_ISA_BRIDGE, CLASS_USB};
-    function.is_on_root_bus()
-        && matches!(function.class(), CLASS_HOST_BRIDGE | CLASS_ISA_BRIDGE | CLASS_USB)
 }
 
 fn on_one_path(one: &Function, other: &Function) -> bool {

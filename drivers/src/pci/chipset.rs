@@ -98,10 +98,11 @@ impl Bus {
         let config = host.config();
         let bar = u64::from(config.read32(DMIBAR + 4)) << 32 | u64::from(config.read32(DMIBAR));
         let address = bar & DMIBAR_ADDRESS;
+        let claim = || self.platform.claim("the DMI link", address, header::SPACE).ok();
         (bar & DMIBAR_ENABLED != 0 && address != 0)
-            .then(|| self.machine.map_registers(address, header::SPACE))
+            .then(|| self.dmi.call_once(claim).as_ref())
             .flatten()
-            .is_some_and(|dmi| set(&dmi, DMI_UNCORRECTABLE_MASK, aer::UNSUPPORTED_REQUEST))
+            .is_some_and(|dmi| set(dmi, DMI_UNCORRECTABLE_MASK, aer::UNSUPPORTED_REQUEST))
     }
 }
 

@@ -1,8 +1,8 @@
 //! Making sure that all of a port's requests reach the IOMMU, under the port's own id.
 
-use super::Function;
 use super::chipset::INTEL;
 use super::header::{acs, ats, express};
+use super::{ConfineError, Function};
 use alloc::vec::Vec;
 use core::fmt;
 use ringfence_types::PciAddress;
@@ -19,31 +19,6 @@ const ACS_PEER_TO_PEER: u16 =
 const ACS_WANTED: u16 = acs::SOURCE_VALIDATION | acs::TRANSLATION_BLOCKING | ACS_PEER_TO_PEER;
 /// Where the root ports of the 100 and 200 series chipsets keep the control register.
 const MISPLACED_ACS_CONTROL: usize = 0x08;
-
-/// Why a function's DMA cannot be confined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Refusal {
-    /// A bridge above it replaces its requester id.
-    #[error(
-        "{port} is behind the conventional PCI bridge {bridge}, which hides its identity from the \
-         IOMMU; move the card to a PCI Express slot"
-    )]
-    Aliased {
-        /// The function.
-        port: PciAddress,
-        /// The bridge.
-        bridge: PciAddress,
-    },
-    /// It keeps Address Translation Services enabled.
-    #[error(
-        "{0} will not turn ATS off, and so may claim to translate for itself; replace the card"
-    )]
-    KeepsAts(PciAddress),
-    /// It keeps phantom functions enabled.
-    #[error("{0} will not turn phantom functions off, and so uses others' ids; replace the card")]
-    KeepsPhantomFunctions(PciAddress),
-}
 
 /// A guarantee that this machine's PCI fabric cannot give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +69,7 @@ impl fmt::Display for AcsControls {
 impl Function {
     /// Closes this function's routes round the IOMMU, and returns those that stay open. Ports that
     /// share a bridge return equal weaknesses for it.
-    pub fn confine(&self) -> Result<Vec<Weakness>, Refusal> {
+    pub fn confine(&self) -> Result<Vec<Weakness>, ConfineError> {
         use express::{DOWNSTREAM_PORT, ROOT_PORT, UPSTREAM_PORT};
         self.use_own_id_only()?;
         let mut weaknesses = Vec::new();
@@ -103,7 +78,7 @@ impl Function {
                 Some(UPSTREAM_PORT) => {}
                 Some(ROOT_PORT | DOWNSTREAM_PORT) => weaknesses.extend(bridge.enable_acs()),
                 _ => {
-                    return Err(Refusal::Aliased {
+                    return Err(ConfineError::Aliased {
                         port: self.address(),
                         bridge: bridge.address(),
                     });
@@ -117,7 +92,7 @@ impl Function {
     }
 
     /// Turns ATS and phantom functions off, and reads both back.
-    pub(crate) fn use_own_id_only(&self) -> Result<(), Refusal> {
+    pub(super) fn use_own_id_only(&self) -> Result<(), ConfineError> {
         let stays_on = |offset: usize, bit: u16| {
             self.update16(offset, bit, 0);
             // A function that is gone reads as all ones, and is reported as gone by its driver.
@@ -125,11 +100,11 @@ impl Function {
         };
         let ats = self.extended_capability(ats::ID);
         if ats.is_some_and(|at| stays_on(at + ats::CONTROL, ats::ENABLE)) {
-            return Err(Refusal::KeepsAts(self.address()));
+            return Err(ConfineError::KeepsAts(self.address()));
         }
         let control = self.capability(express::ID).map(|at| at + express::DEVICE_CONTROL);
         if control.is_some_and(|control| stays_on(control, express::PHANTOM_FUNCTIONS)) {
-            return Err(Refusal::KeepsPhantomFunctions(self.address()));
+            return Err(ConfineError::KeepsPhantomFunctions(self.address()));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! One PCI function: its identity, BARs, power state and right to master the bus.
 
-use super::Refusal;
+use super::PciError;
 use super::capability::Capabilities;
 use super::header::{self, express, msi, msix, power, sriov};
 use alloc::sync::Arc;
@@ -9,50 +9,16 @@ use core::fmt;
 use core::iter::successors;
 use core::ops::{Range, RangeInclusive};
 use core::time::Duration;
-use ringfence_base::{Clock, DmaPermit, Machine, Mmio, yield_now};
+use ringfence_base::{Clock, DmaPermit, Mmio, yield_now};
 use ringfence_types::PciAddress;
+use spin::Once;
 
 /// A function must be left alone this long after it enters or leaves D3hot
 /// (Linux drivers/pci/pci.h, PCI_PM_D3HOT_WAIT).
 const D3_RECOVERY: Duration = Duration::from_millis(10);
-/// The largest BAR that is mapped. The cards that we drive need at most 4 MiB.
-const LARGEST_BAR: u64 = 64 << 20;
 
-/// Why a function cannot be used.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum PciError {
-    /// Its configuration space reads as all ones, or as another device's.
-    #[error("the card does not answer on the bus; check its seating, power and cooling")]
-    Gone,
-    /// It stays in a low-power state.
-    #[error("the card will not wake from its low-power state; power-cycle the machine")]
-    Asleep,
-    /// A BAR has no address.
-    #[error(
-        "firmware gave BAR {0} no memory address; enable the slot and \"above 4G decoding\" in \
-         the firmware's set-up"
-    )]
-    Unassigned(usize),
-    /// A BAR claims addresses that are not the function's to claim.
-    #[error(
-        "BAR {index} claims {len:#x} bytes at {start:#x}, which cannot be this card's registers; \
-         the card or the firmware is faulty"
-    )]
-    BadBar {
-        /// Which BAR.
-        index: usize,
-        /// The address that it holds.
-        start: u64,
-        /// The size that it reports.
-        len: u64,
-    },
-    /// Its DMA cannot be confined.
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-}
-
-/// A handle on one PCI function. Its identity is what it reported when the bus was scanned.
+/// One PCI function, for the owner of the bus: it leads to the bridges above. A driver gets an
+/// [`Endpoint`](super::Endpoint) instead. Its identity is what it reported when the bus was scanned.
 #[derive(Clone)]
 pub struct Function(Arc<Found>);
 
@@ -67,6 +33,7 @@ struct Found {
     /// What firmware programmed, which a function forgets when it loses power or its link.
     bars: Vec<u32>,
     device_control: u16,
+    mapped: [Once<Mmio>; header::ENDPOINT_BARS],
     buses: Option<RangeInclusive<u8>>,
 }
 
@@ -104,6 +71,7 @@ impl Function {
             capabilities,
             bars: (0..bars).map(|index| config.read32(header::bar(index))).collect(),
             device_control: express.map_or(0, |at| config.read16(at + express::DEVICE_CONTROL)),
+            mapped: Default::default(),
             buses,
             config,
         })))
@@ -161,9 +129,8 @@ impl Function {
         self.update16(header::COMMAND, header::COMMAND_BUS_MASTER, 0);
     }
 
-    /// Makes the registers reachable: full power, the addresses that firmware gave, and no
-    /// interrupts. It also mends a function that lost its configuration, and grants no DMA.
-    pub(crate) async fn wake(&self, clock: &Clock) -> Result<(), PciError> {
+    /// See [`Endpoint::wake`](super::Endpoint::wake).
+    pub(super) async fn wake(&self, clock: &Clock) -> Result<(), PciError> {
         if !self.is_present() {
             return Err(PciError::Gone);
         }
@@ -181,7 +148,7 @@ impl Function {
     }
 
     /// Turns memory decoding on, here and in the bridges above.
-    pub(crate) fn enable_registers(&self) {
+    pub(super) fn enable_registers(&self) {
         for bridge in self.bridges() {
             bridge.update16(header::COMMAND, 0, header::COMMAND_MEMORY);
         }
@@ -189,7 +156,7 @@ impl Function {
     }
 
     /// Takes the function through D3hot and back.
-    pub(crate) async fn power_cycle(&self, clock: &Clock) -> Result<(), PciError> {
+    pub(super) async fn power_cycle(&self, clock: &Clock) -> Result<(), PciError> {
         self.set_power_state(power::D3_HOT, clock).await;
         self.wake(clock).await
     }
@@ -233,45 +200,22 @@ impl Function {
     }
 
     /// Whether it still waits for answers to requests that it made.
-    pub(crate) fn has_transactions_pending(&self) -> bool {
+    pub(super) fn has_transactions_pending(&self) -> bool {
         self.capability(express::ID).is_some_and(|at| {
             let status = self.config().read16(at + express::DEVICE_STATUS);
             status != u16::MAX && status & express::TRANSACTIONS_PENDING != 0
         })
     }
 
-    /// Maps a memory BAR of at least `needed` bytes, if it lies where the bridges above lead.
-    pub(crate) fn map_bar(
-        &self,
-        machine: &dyn Machine,
-        index: usize,
-        needed: usize,
-    ) -> Result<Mmio, PciError> {
-        let start = self.bar_addresses().find(|bar| bar.0 == index).map(|bar| bar.1);
-        let start = start.ok_or(PciError::Unassigned(index))?;
-        let len = self.size_bar(index);
-        let sized = len.is_power_of_two() && (needed as u64..=LARGEST_BAR).contains(&len);
-        let routed = start.checked_add(len).is_some_and(|end| {
-            self.bridges().all(|bridge| {
-                bridge.windows().any(|window| window.start <= start && end <= window.end)
-            })
-        });
-        (sized && routed && start.is_multiple_of(len))
-            .then(|| machine.map_registers(start, len as usize))
-            .flatten()
-            .ok_or(PciError::BadBar { index, start, len })
+    /// The low word of BAR `index`, as firmware programmed it.
+    pub(super) fn assigned_bar(&self, index: usize) -> u32 {
+        self.0.bars[index]
     }
 
-    /// The low half alone sizes every BAR that is small enough to be mapped.
-    fn size_bar(&self, index: usize) -> u64 {
-        let (config, bar) = (self.config(), header::bar(index));
-        let decoding = config.read16(header::COMMAND) & header::COMMAND_MEMORY;
-        self.update16(header::COMMAND, header::COMMAND_MEMORY, 0);
-        config.write32(bar, u32::MAX);
-        let writable = config.read32(bar) & !(header::BAR_FLAGS as u32);
-        config.write32(bar, self.0.bars[index]);
-        self.update16(header::COMMAND, 0, decoding);
-        u64::from(!writable) + 1
+    /// The registers of BAR `index`, once they are claimed. They are kept, since a claim is made
+    /// only once and a port may be opened again.
+    pub(super) fn mapped_bar(&self, index: usize) -> &Once<Mmio> {
+        &self.0.mapped[index]
     }
 
     /// The index and address of each memory BAR that has one.
@@ -331,6 +275,14 @@ impl Function {
         self.0.parent.is_none()
     }
 
+    /// Firmware emulates a keyboard through the chipset's USB controllers and may hang when they
+    /// stop. The class is believed only on a root bus, where no card can be plugged in.
+    pub(super) fn belongs_to_firmware(&self) -> bool {
+        use header::{CLASS_HOST_BRIDGE, CLASS_ISA_BRIDGE, CLASS_USB};
+        self.is_on_root_bus()
+            && matches!(self.class(), CLASS_HOST_BRIDGE | CLASS_ISA_BRIDGE | CLASS_USB)
+    }
+
     pub(super) fn revision(&self) -> u8 {
         self.0.class_and_revision as u8
     }
@@ -341,11 +293,11 @@ impl Function {
         Some(self.config().read16(at + express::FLAGS) & express::PORT_TYPE)
     }
 
-    pub(crate) fn config(&self) -> &Mmio {
+    pub(super) fn config(&self) -> &Mmio {
         &self.0.config
     }
 
-    pub(crate) fn capabilities(&self, id: u8) -> impl Iterator<Item = usize> {
+    pub(super) fn capabilities(&self, id: u8) -> impl Iterator<Item = usize> {
         self.0.capabilities.standard(id)
     }
 

@@ -2,15 +2,25 @@
 //!
 //! Everything that a function reports may be a lie. Only the bridges above it are believed.
 
+mod bar;
 mod bus;
 mod capability;
 mod chipset;
 mod confine;
+mod ecam;
+mod endpoint;
+mod error;
 mod function;
 mod header;
 
-pub use bus::{Bus, EcamRegion};
+pub use bus::Bus;
 pub use chipset::ChipsetMask;
 pub(crate) use chipset::INTEL;
-pub use confine::{AcsControls, Refusal, Weakness};
-pub use function::{Function, PciError};
+pub use confine::{AcsControls, Weakness};
+pub use ecam::EcamRegion;
+pub use endpoint::Endpoint;
+pub use error::{ConfineError, PciError};
+pub use function::Function;
+
+#[doc(hidden)]
+pub use crate::compat::Refusal;

@@ -1,6 +1,6 @@
 //! The routes round the IOMMU.
 
-use ringfence_drivers::pci::{Refusal, Weakness};
+use ringfence_drivers::pci::{ConfineError, Weakness};
 
 use crate::fake::*;
 
@@ -83,9 +83,9 @@ fn ats_and_phantom_functions_are_turned_off_or_the_port_is_refused() {
     let (card, port) = (eager(), address("01:00.0"));
     assert_eq!(confine(&card), Ok(vec![]));
     assert_eq!((card.get(EXTENDED + 4), card.get(DEVICE_CONTROL)), (0, 0x20));
-    assert_eq!(confine(&eager().fix(EXTENDED + 4, ATS_ENABLE)), Err(Refusal::KeepsAts(port)));
+    assert_eq!(confine(&eager().fix(EXTENDED + 4, ATS_ENABLE)), Err(ConfineError::KeepsAts(port)));
     let stubborn = eager().fix(DEVICE_CONTROL, PHANTOM_FUNCTIONS);
-    assert_eq!(confine(&stubborn), Err(Refusal::KeepsPhantomFunctions(port)));
+    assert_eq!(confine(&stubborn), Err(ConfineError::KeepsPhantomFunctions(port)));
 }
 
 #[test]
@@ -95,7 +95,8 @@ fn a_port_behind_a_bridge_that_changes_its_id_is_refused() {
         let fake = Fake::new();
         switched(&fake);
         fake.add("01:00.0", bridge);
-        let refusal = Refusal::Aliased { port: address("03:00.0"), bridge: address("01:00.0") };
+        let refusal =
+            ConfineError::Aliased { port: address("03:00.0"), bridge: address("01:00.0") };
         assert_eq!(fake.function("03:00.0").confine(), Err(refusal));
     }
 }

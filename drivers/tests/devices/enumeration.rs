@@ -1,7 +1,5 @@
 //! Finding functions, and the addresses that they take.
 
-use std::sync::Arc;
-
 use ringfence_drivers::pci::{Bus, EcamRegion};
 
 use crate::fake::*;
@@ -70,7 +68,7 @@ fn a_region_that_cannot_be_mapped_is_skipped() {
         region(ECAM, 0..=1),
         region(ECAM, 0..=1),
     ];
-    assert_eq!(Bus::scan(Arc::new(fake), &regions).functions().len(), 2);
+    assert_eq!(Bus::enumerate(&fake.platform(), &regions).functions().len(), 2);
 }
 
 #[test]
@@ -78,7 +76,7 @@ fn a_region_that_claims_too_many_buses_is_cut_down_and_kept() {
     let regions = [EcamRegion { segment: 0, base: 0xf800_0000, buses: 0..=0xff }];
     let fake = Fake::new();
     fake.registers.set(0, u32::MAX);
-    let windows = Bus::scan(Arc::new(fake), &regions).windows();
+    let windows = Bus::enumerate(&fake.platform(), &regions).windows();
     assert_eq!((windows.len(), &windows[0]), (1, &(0xf800_0000..0xfc00_0000)));
 }
 

@@ -6,7 +6,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use ringfence_base::{
-    Clock, DmaPermit, HostMemory, Machine, Mmio, OutOfMemory, Pages, Registers, Simd, VirtualTime,
+    Clock, DmaPermit, HostMemory, Machine, Mmio, OutOfMemory, Pages, Platform, Registers, Simd,
+    VirtualTime,
 };
 use ringfence_drivers::nic::{Nic, NicError, Settings};
 use ringfence_drivers::pci::{Bus, EcamRegion, Function};
@@ -146,13 +147,22 @@ impl Fake {
         space
     }
 
-    /// Segment 0 whole, and the upper half of segment 1.
+    /// A platform on which nothing has been claimed yet.
+    pub fn platform(&self) -> Platform {
+        Platform::unchecked(Arc::new(self.clone()))
+    }
+
     pub fn scan(&self) -> Bus {
+        Self::scan_on(&self.platform())
+    }
+
+    /// Segment 0 whole, and the upper half of segment 1.
+    pub fn scan_on(platform: &Platform) -> Bus {
         let regions = [
             EcamRegion { segment: 0, base: ECAM, buses: 0..=0xff },
             EcamRegion { segment: 1, base: ECAM + SEGMENT_BYTES, buses: 0x80..=0xff },
         ];
-        Bus::scan(Arc::new(self.clone()), &regions)
+        Bus::enumerate(platform, &regions)
     }
 
     pub fn found(&self) -> Vec<String> {
@@ -164,7 +174,8 @@ impl Fake {
     }
 
     pub fn nic(&self) -> Result<Nic, NicError> {
-        Nic::new(self.function("01:00.0"), Arc::new(self.clone()), SETTINGS)
+        let bus = self.scan();
+        Nic::open(bus.endpoint(bus.function(address("01:00.0")).expect("it is found")), SETTINGS)
     }
 
     pub fn run<T>(&self, future: impl Future<Output = T>) -> T {

@@ -1,5 +1,6 @@
 //! PCI and virtio against made-up devices, most of them hostile or broken.
 
+mod bars;
 mod confinement;
 mod enumeration;
 mod fake;

@@ -1,6 +1,6 @@
 //! Puts a box together: ports into domains, queues into lanes, lanes onto cores.
 
-use crate::Hardware;
+use crate::Host;
 use crate::guard::Guard;
 use crate::lanes::Builder;
 use crate::layout::{Candidate, Layout, Role};
@@ -20,14 +20,16 @@ use core::cell::RefCell;
 use ringfence_base::Simd;
 use ringfence_config::{Config, Vector};
 use ringfence_drivers::nic::{NicError, Settings};
+use ringfence_drivers::pci::Bus;
 use ringfence_forward::policy::filter::Filter;
 use ringfence_iommu::{Domain, DomainOptions};
 use ringfence_manage::PortStatus;
 use ringfence_types::PciAddress;
 
 pub(crate) struct Assembly<'a> {
-    pub(crate) hardware: &'a Hardware,
+    pub(crate) host: &'a Host,
     pub(crate) config: &'a Config,
+    pub(crate) bus: &'a Bus,
     pub(crate) guard: &'a mut Guard,
     pub(crate) survey: &'a mut Survey,
 }
@@ -60,7 +62,7 @@ impl Assembly<'_> {
         let Config { protection, flow_control, .. } = *self.config;
         let allow_iommu_bypass = !protection.mode().translates;
         let settings = Settings { flow_control, allow_iommu_bypass, simd: self.simd() };
-        self.survey.open(self.hardware, wanted, settings)
+        self.survey.open(self.bus, &self.host.platform.clock(), wanted, settings)
     }
 
     fn join(
@@ -70,7 +72,7 @@ impl Assembly<'_> {
         filter: Option<Filter>,
         shared: Option<Domain>,
     ) -> Result<Running, Refusal> {
-        let (hardware, config, simd) = (self.hardware, self.config, self.simd());
+        let (host, config, simd) = (self.host, self.config, self.simd());
         let (mut sites, mut resets) = (BTreeMap::new(), Vec::new());
         for (index, port) in opened.into_iter().enumerate() {
             let role = layout.roles[index];
@@ -79,18 +81,17 @@ impl Assembly<'_> {
             let port = self.port(index, role, shared.as_ref())?;
             let node = self.guard.iommu.node_of(port.function.address());
             let port = Rc::new(RefCell::new(port));
-            sites.insert(index, Site::new(nic, port, node, hardware.machine.clone(), config, simd));
+            sites.insert(index, Site::new(nic, port, node, host.platform.clone(), config, simd));
             resets.push(reset);
         }
 
-        let mut lanes =
-            Builder::new(config, hardware, &layout, &mut sites).build(&layout, filter)?;
+        let mut lanes = Builder::new(config, host, &layout, &mut sites).build(&layout, filter)?;
         let ports: BTreeMap<_, _> =
             sites.iter().map(|(&index, site)| (index, site.port.clone())).collect();
         let management = lanes.management.take().zip(layout.management);
         let management = management
             .map(|(endpoint, index)| ManagementPort::new(endpoint, ports[&index].clone()));
-        let clock = hardware.machine.clock();
+        let clock = host.platform.clock();
         let supervisors = sites
             .into_values()
             .zip(resets)

@@ -1,10 +1,10 @@
 //! What confines the cards: the IOMMU, set up as `protection` asks.
 
-use crate::Hardware;
 use crate::refusal::Refusal;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use core::ops::RangeInclusive;
+use core::ops::{Range, RangeInclusive};
+use ringfence_base::IommuToken;
 use ringfence_config::{Config, Rmrr};
 use ringfence_drivers::pci::{Bus, ChipsetMask, Function, Weakness};
 use ringfence_iommu::{FirmwareTable, Iommu, Options, RmrrPolicy, Topology};
@@ -31,13 +31,15 @@ pub(crate) struct Guard {
 impl Guard {
     /// Stops all bus masters and turns translation on. `ports` are those that the box may drive.
     pub(crate) fn take_over(
-        hardware: &Hardware,
+        token: IommuToken,
+        firmware: &FirmwareTable,
+        ram: Vec<Range<u64>>,
         bus: &Bus,
         config: &Config,
         ports: Vec<PciAddress>,
     ) -> Result<Self, Refusal> {
         let options = Options {
-            ram: hardware.ram.clone(),
+            ram,
             avoid: bus.windows(),
             iova_bits: config.iova_bits,
             ports,
@@ -47,19 +49,17 @@ impl Guard {
                 Rmrr::Block => RmrrPolicy::Block,
             },
         };
-        let firmware = firmware_table(hardware);
-        let masks = quiet_bus(bus, &firmware, &options);
+        let masks = quiet_bus(bus, firmware, &options);
         let (held, failed): (Vec<_>, Vec<_>) = masks.into_iter().partition(ChipsetMask::held);
         held.iter().for_each(|mask| log::info!("{mask}"));
         let mut weaknesses: Vec<_> = failed.iter().map(ToString::to_string).collect();
 
-        let token = ringfence_iommu::new_token(hardware.machine.clone());
         let mode = config.protection.mode();
         let iommu = if mode.translates {
             weaknesses.extend(bus.chipset_weaknesses().iter().map(ToString::to_string));
-            Iommu::enable(token, &firmware, &Scanned(bus), &options)?
+            Iommu::enable(token, firmware, &Scanned(bus), &options)?
         } else {
-            Iommu::bypass(token, &firmware, &Scanned(bus))?
+            Iommu::bypass(token, firmware, &Scanned(bus))?
         };
         weaknesses.extend(mode.weakness.map(String::from));
         Ok(Self { iommu, weaknesses })
@@ -94,7 +94,11 @@ pub(crate) fn add_new(lines: &mut Vec<String>, weaknesses: &[Weakness]) {
 
 /// Stops every bus master but those that firmware still drives. The box's own ports are stopped
 /// even if they own an RMRR, since a boot ROM's rings lie outside it.
-fn quiet_bus(bus: &Bus, firmware: &FirmwareTable, options: &Options) -> Vec<ChipsetMask> {
+pub(crate) fn quiet_bus(
+    bus: &Bus,
+    firmware: &FirmwareTable,
+    options: &Options,
+) -> Vec<ChipsetMask> {
     let masks = bus.mask_chipset_errors();
     bus.stop_bus_masters(&firmware.driven_by_firmware(&Scanned(bus), options));
     options
@@ -103,16 +107,4 @@ fn quiet_bus(bus: &Bus, firmware: &FirmwareTable, options: &Options) -> Vec<Chip
         .filter_map(|&port| bus.function(port))
         .for_each(Function::disable_bus_master);
     masks
-}
-
-/// Stops the DMA of all devices but those that firmware still drives. Call it as early as the ACPI
-/// tables allow: until then any card can write to any memory.
-pub fn stop_bus_masters(hardware: &Hardware) {
-    let bus = Bus::scan(hardware.machine.clone(), &hardware.ecam);
-    let options = Options { ram: hardware.ram.clone(), ..Options::default() };
-    quiet_bus(&bus, &firmware_table(hardware), &options);
-}
-
-fn firmware_table(hardware: &Hardware) -> FirmwareTable {
-    FirmwareTable::read(|signature| hardware.dmar.clone().filter(|_| signature == "DMAR"))
 }

@@ -1,6 +1,6 @@
 //! Turns a layout into lanes, and deals them out to the cores.
 
-use crate::Hardware;
+use crate::Host;
 use crate::layout::{Bridge, Layout};
 use crate::placement::Placement;
 use crate::refusal::Refusal;
@@ -42,7 +42,7 @@ pub(crate) struct Lanes {
 
 pub(crate) struct Builder<'a> {
     config: &'a Config,
-    hardware: &'a Hardware,
+    host: &'a Host,
     /// The ports in use, by their index in the layout.
     sites: &'a mut BTreeMap<usize, Site>,
     cores: usize,
@@ -54,17 +54,17 @@ pub(crate) struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub(crate) fn new(
         config: &'a Config,
-        hardware: &'a Hardware,
+        host: &'a Host,
         layout: &Layout,
         sites: &'a mut BTreeMap<usize, Site>,
     ) -> Self {
         // Each core that copies needs a transmit queue of its own on the mirror port.
         let mirror_queues = layout.mirror.map_or(usize::MAX, |port| sites[&port].nic.max_queues());
-        let cores = config.cores.min(hardware.cores.len()).min(mirror_queues).max(1);
-        let placement = Placement::new(&hardware.cores, cores);
+        let cores = config.cores.min(host.cores.len()).min(mirror_queues).max(1);
+        let placement = Placement::new(&host.cores, cores);
         Self {
             config,
-            hardware,
+            host,
             sites,
             cores,
             placement,
@@ -176,7 +176,7 @@ impl<'a> Builder<'a> {
             let site = self.site(port);
             members.push(Member { port, source: site.source()?, sink: site.sink()? });
         }
-        let table = MacTable::new(bridge.ageing, self.hardware.seed);
+        let table = MacTable::new(bridge.ageing, self.host.seed);
         let stations = self.copy_lane(core).add_bridge(table, members);
         self.lanes.bulletins.stations.push((stations, 0));
         Ok(())
@@ -215,7 +215,7 @@ impl<'a> Builder<'a> {
         let destination = known_mac(&self.site(to).nic).filter(|_| from != to).unwrap_or(BROADCAST);
         let stream = Stream {
             // Frames carry this, and the seed itself keys the bridges' hashes.
-            sender: self.hardware.seed >> 48 ^ self.hardware.machine.clock().nanoseconds() << 16,
+            sender: self.host.seed >> 48 ^ self.host.platform.clock().nanoseconds() << 16,
             source,
             destination,
             size: settings.size,
@@ -224,7 +224,7 @@ impl<'a> Builder<'a> {
         };
         let (source, sink) = (self.site(to).source()?, self.site(from).sink()?);
         let (generator, measurement) =
-            Generator::new(source, sink, stream, self.hardware.machine.clock());
+            Generator::new(source, sink, stream, self.host.platform.clock());
         self.add_lane(core, Box::new(generator));
         self.lanes.bulletins.generator = Some((measurement, Measurement::default()));
         Ok(())

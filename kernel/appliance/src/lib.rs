@@ -1,6 +1,6 @@
 //! Assembles ports, domains and loops into a box and keeps it running.
 //!
-//! It needs only a [`Machine`], so the box that boots is also the box that runs against models on
+//! It needs only a [`Platform`], so the box that boots is also the box that runs against models on
 //! the host. It reports through the `log` crate.
 
 #![no_std]
@@ -9,6 +9,9 @@
 extern crate alloc;
 
 mod assembly;
+#[cfg(feature = "unchecked")]
+mod compat;
+mod devices;
 mod faults;
 mod follow;
 mod guard;
@@ -24,23 +27,24 @@ mod site;
 mod supervisor;
 mod survey;
 
-pub use guard::stop_bus_masters;
+#[cfg(feature = "unchecked")]
+#[doc(hidden)]
+pub use compat::*;
+pub use devices::Devices;
 pub use ringfence_drivers::pci::EcamRegion;
 pub use ringfence_forward::Worker;
-pub use ringfence_iommu::KillSwitch;
+pub use ringfence_iommu::{FirmwareTable, KillSwitch};
 
 use alloc::string::String;
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 use assembly::{Assembly, idle_status};
-use core::ops::Range;
 use core::time::Duration;
 use faults::FaultLog;
 use guard::Guard;
 use refusal::Refusal;
-use ringfence_base::{Clock, Machine};
+use ringfence_base::{Clock, Platform};
 use ringfence_config::Config;
-use ringfence_drivers::pci::{Bus, Function};
+use ringfence_drivers::pci::Function;
 use ringfence_manage::{FramePort, Status, Subject};
 use running::{Running, Stage};
 use survey::Survey;
@@ -48,20 +52,11 @@ use survey::Survey;
 const TEND_INTERVAL: Duration = Duration::from_millis(1);
 const FAULTS_PER_POLL: usize = 8;
 
-/// The machine, as firmware describes it.
-pub struct Hardware {
-    /// Time, memory and registers.
-    pub machine: Arc<dyn Machine>,
-    /// Where PCI configuration space is.
-    pub ecam: Vec<EcamRegion>,
-    /// The ACPI DMAR table, if there is one.
-    pub dmar: Option<Vec<u8>>,
-    /// The memory that the box uses.
-    pub ram: Vec<Range<u64>>,
-    /// The NUMA node of each CPU that can run a [`Worker`]. The first is the boot core.
-    pub cores: Vec<Option<u32>>,
-    /// A number that the network cannot guess.
-    pub seed: u64,
+/// What the box runs on, apart from its devices.
+struct Host {
+    platform: Platform,
+    cores: Vec<Option<u32>>,
+    seed: u64,
 }
 
 /// A box. One that cannot forward says why, and keeps every card confined all the same.
@@ -79,29 +74,33 @@ pub struct Appliance {
 
 impl Appliance {
     /// Turns translation on and readies the ports that `config` names. They start as the box is
-    /// stepped.
-    pub fn assemble(hardware: Hardware, config: &Config) -> Self {
-        Self::new(&hardware, config, None)
-    }
-
-    /// A box that forwards nothing because of `problem`.
-    pub fn refuse(hardware: Hardware, problem: String) -> Self {
-        Self::new(&hardware, &Config::default(), Some(problem))
-    }
-
-    fn new(hardware: &Hardware, config: &Config, problem: Option<String>) -> Self {
-        let bus = Bus::scan(hardware.machine.clone(), &hardware.ecam);
+    /// stepped. Given a problem in place of a configuration, the box forwards nothing and says why.
+    ///
+    /// `cores` holds the NUMA node of each CPU that can run a [`Worker`], the boot core first.
+    /// `seed` is a number that the network cannot guess.
+    pub fn new(
+        devices: Devices,
+        cores: Vec<Option<u32>>,
+        seed: u64,
+        config: Result<&Config, String>,
+    ) -> Self {
+        let Devices { token, bus, firmware, ram } = devices;
+        let host = &Host { platform: token.platform().clone(), cores, seed };
+        let (config, problem) = match config {
+            Ok(config) => (config, None),
+            Err(problem) => (&Config::default(), Some(problem)),
+        };
         let mut survey = Survey::of(&bus);
         let wanted =
             if problem.is_none() { layout::wanted(config, &survey.candidates) } else { Vec::new() };
         let ports = survey.candidates.iter().zip(&wanted).filter(|(_, wanted)| **wanted);
-        let mut guard =
-            Guard::take_over(hardware, &bus, config, ports.map(|(port, _)| port.address).collect());
+        let ports = ports.map(|(port, _)| port.address).collect();
+        let mut guard = Guard::take_over(token, &firmware, ram, &bus, config, ports);
         let (running, problem) = match (problem, &mut guard) {
             (Some(problem), _) => (None, Some(problem)),
             (None, Err(Refusal(problem))) => (None, Some(problem.clone())),
             (None, Ok(guard)) => {
-                let mut assembly = Assembly { hardware, config, guard, survey: &mut survey };
+                let mut assembly = Assembly { host, config, bus: &bus, guard, survey: &mut survey };
                 match assembly.run(&wanted) {
                     Ok(running) => (Some(running), None),
                     Err(Refusal(problem)) => (assembly.run_management_alone(), Some(problem)),
@@ -119,7 +118,7 @@ impl Appliance {
             ..Status::default()
         };
         let mut appliance = Self {
-            clock: hardware.machine.clock(),
+            clock: host.platform.clock(),
             functions: survey.functions,
             guard: guard.ok(),
             running,
@@ -128,7 +127,7 @@ impl Appliance {
             tend_at: Duration::ZERO,
             announced: Stage::Starting,
         };
-        appliance.announce_assembly(config, hardware.cores.len());
+        appliance.announce_assembly(config, host.cores.len());
         appliance
     }
 
@@ -164,7 +163,7 @@ impl Appliance {
         );
     }
 
-    /// The work of the other cores, each with its index in [`Hardware::cores`]. Each must be
+    /// The work of the other cores, each with its index in [`Appliance::new`]'s `cores`. Each must be
     /// stepped from now on.
     pub fn take_workers(&mut self) -> Vec<(usize, Worker)> {
         self.running.iter_mut().flat_map(|running| running.other_workers.drain(..)).collect()

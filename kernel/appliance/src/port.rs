@@ -26,7 +26,7 @@ pub(crate) enum Trouble {
     #[error(transparent)]
     Iommu(#[from] ringfence_iommu::Error),
     #[error(transparent)]
-    Unconfinable(#[from] pci::Refusal),
+    Unconfinable(#[from] pci::ConfineError),
     #[error("transmit hang: it has link and frames to send, and sends none")]
     TransmitHang,
     #[error("it lost link with frames still queued")]

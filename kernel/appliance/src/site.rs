@@ -2,8 +2,7 @@
 
 use crate::port::SharedPort;
 use crate::refusal::Refusal;
-use alloc::sync::Arc;
-use ringfence_base::{Descriptors, Direction, Iova, Machine, Pool, Simd};
+use ringfence_base::{Descriptors, Direction, Iova, Platform, Pool, Simd};
 use ringfence_config::Config;
 use ringfence_drivers::nic::Nic;
 use ringfence_drivers::queue::{BufferLayout, Ring};
@@ -24,7 +23,7 @@ pub(crate) struct Site {
     pub(crate) domain: Domain,
     pub(crate) node: Option<u32>,
     pub(crate) buffers: BufferLayout,
-    machine: Arc<dyn Machine>,
+    platform: Platform,
     ring_entries: u32,
     simd: Simd,
     spare: Option<Spare>,
@@ -35,7 +34,7 @@ impl Site {
         nic: Nic,
         port: SharedPort,
         node: Option<u32>,
-        machine: Arc<dyn Machine>,
+        platform: Platform,
         config: &Config,
         simd: Simd,
     ) -> Self {
@@ -47,7 +46,7 @@ impl Site {
             domain,
             node,
             buffers,
-            machine,
+            platform,
             ring_entries: config.ring as u32,
             simd,
             spare: None,
@@ -61,7 +60,7 @@ impl Site {
         page_size: PageSize,
     ) -> Result<Pool<D>, Refusal> {
         let page = page_size.bytes();
-        Ok(Pool::new(self.machine.allocate(bytes.next_multiple_of(page), page, self.node)?))
+        Ok(self.platform.pool(bytes.next_multiple_of(page), page, self.node)?)
     }
 
     /// A port's rings share a page, and so an IOTLB entry. A gibibyte would only be wasted.

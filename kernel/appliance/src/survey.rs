@@ -1,12 +1,12 @@
 //! Finds the network ports, and resets those that the box may use.
 
-use crate::Hardware;
 use crate::layout::Candidate;
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::vec::Vec;
 use core::task::{Context, Waker};
 use core::time::Duration;
+use ringfence_base::Clock;
 use ringfence_drivers::nic::{Family, Identity, Nic, NicError, Settings, identify};
 use ringfence_drivers::pci::{Bus, Function};
 use ringfence_manage::PortStatus;
@@ -66,13 +66,13 @@ impl Survey {
     /// Resets the `wanted` candidates side by side, and learns their MAC addresses.
     pub(crate) fn open(
         &mut self,
-        hardware: &Hardware,
+        bus: &Bus,
+        clock: &Clock,
         wanted: &[bool],
         settings: Settings,
     ) -> Vec<Option<Result<Opened, NicError>>> {
         let open = |function: &Function| {
-            Nic::new(function.clone(), hardware.machine.clone(), settings)
-                .map(|nic| Opened { nic, reset: Ok(()) })
+            Nic::open(bus.endpoint(function), settings).map(|nic| Opened { nic, reset: Ok(()) })
         };
         let mut ports: Vec<_> = self
             .functions
@@ -91,7 +91,7 @@ impl Survey {
         };
         let mut resets: Vec<_> =
             ports.iter_mut().flatten().flatten().map(|port| Box::pin(reset(port))).collect();
-        let (clock, mut context) = (hardware.machine.clock(), Context::from_waker(Waker::noop()));
+        let mut context = Context::from_waker(Waker::noop());
         // This ends, because each wait in a reset has a deadline.
         while !resets.is_empty() {
             resets.retain_mut(|reset| reset.as_mut().poll(&mut context).is_pending());

@@ -105,8 +105,7 @@ impl Tables {
     /// Reads the tables under `rsdp`, or under the root pointer in the BIOS's memory.
     pub fn read(memory: &dyn PhysicalMemory, rsdp: Option<u64>) -> Self {
         let mut tables = Self::default();
-        let root = rsdp.and_then(|address| root_pointer(memory, address)).or_else(|| scan(memory));
-        let Some(root) = root else {
+        let Some(root) = find_root(memory, rsdp) else {
             tables.errors.push(Error::Absent);
             return tables;
         };
@@ -174,6 +173,24 @@ impl Tables {
             .map_err(|damage| self.errors.push(Error::Damaged(Signature(signature), damage)))
             .ok()
     }
+}
+
+/// The first table that has `signature`, whole and with its checksum unchecked, for a driver that
+/// judges its own.
+pub fn table(memory: &dyn PhysicalMemory, rsdp: Option<u64>, signature: &str) -> Option<Vec<u8>> {
+    let signature = signature.as_bytes().try_into().ok()?;
+    let listed = Tables::default().list(memory, Fields(&find_root(memory, rsdp)?));
+    listed.into_iter().find_map(|at| fetch(memory, at, signature, Checksum::Ignore).ok())
+}
+
+/// The address of each I/O APIC that the MADT lists. [`Tables::read`] reports any damage to it.
+pub fn io_apics(memory: &dyn PhysicalMemory, rsdp: Option<u64>) -> Vec<u64> {
+    let madt = table(memory, rsdp, "APIC").filter(|madt| sums_to_zero(madt));
+    madt.and_then(|madt| topology::io_apics(Fields(&madt)).ok()).unwrap_or_default()
+}
+
+fn find_root(memory: &dyn PhysicalMemory, rsdp: Option<u64>) -> Option<Vec<u8>> {
+    rsdp.and_then(|address| root_pointer(memory, address)).or_else(|| scan(memory))
 }
 
 fn sums_to_zero(bytes: &[u8]) -> bool {

@@ -113,6 +113,14 @@ fn a_damaged_table_is_named_and_the_others_are_kept() {
 }
 
 #[test]
+fn every_io_apic_is_listed() {
+    let entry = |address: u32| fill(12, &[(0, &[1, 12]), (4, &address.to_le_bytes())]);
+    let entries = [entry(0xfec0_0000), entry(0xf728_0000)].concat();
+    let memory = memory(2, &[mcfg(), table(b"APIC", 68, &[(44, &entries)])]);
+    assert_eq!(io_apics(&&memory[..], None), [0xfec0_0000, 0xf728_0000]);
+}
+
+#[test]
 fn nodes_come_from_enabled_entries() {
     let cpu = fill(16, &[(0, &[0, 16, 2, 7, 1]), (9, &[1])]);
     let ram = fill(40, &[(0, &[1, 40, 3]), (12, &[1]), (19, &[0x40]), (28, &[1])]);

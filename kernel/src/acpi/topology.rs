@@ -1,4 +1,4 @@
-//! CPUs (MADT) and NUMA nodes (SRAT).
+//! CPUs and I/O APICs (MADT), and NUMA nodes (SRAT).
 
 use super::Damage;
 use super::fields::Fields;
@@ -6,14 +6,14 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 const ENABLED: u32 = 1;
+const MADT_ENTRIES: usize = 44;
 
 /// The APIC ids of the enabled CPUs.
 pub fn madt(table: Fields) -> Result<Vec<u32>, Damage> {
-    const ENTRIES: usize = 44;
     const LOCAL_APIC: u8 = 0;
     const LOCAL_X2APIC: u8 = 9;
     let mut cpus = Vec::new();
-    for (kind, entry) in table.entries(ENTRIES)? {
+    for (kind, entry) in table.entries(MADT_ENTRIES)? {
         let (id, flags, broadcast) = match kind {
             LOCAL_APIC => (entry.u8(3)?.into(), entry.u32(4)?, u8::MAX.into()),
             LOCAL_X2APIC => (entry.u32(4)?, entry.u32(8)?, u32::MAX),
@@ -25,6 +25,13 @@ pub fn madt(table: Fields) -> Result<Vec<u32>, Damage> {
         }
     }
     Ok(cpus)
+}
+
+/// The addresses of the I/O APICs.
+pub fn io_apics(table: Fields) -> Result<Vec<u64>, Damage> {
+    const IO_APIC: u8 = 1;
+    let entries = table.entries(MADT_ENTRIES)?.into_iter().filter(|(kind, _)| *kind == IO_APIC);
+    entries.map(|(_, entry)| entry.number(4, 4)).collect()
 }
 
 /// Which memory and CPUs are close to each other. Nodes are ACPI's proximity domains.

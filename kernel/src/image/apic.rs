@@ -2,12 +2,12 @@
 //!
 //! These never pass the IOMMU, so interrupt remapping does not block them.
 
-use crate::clock;
-use crate::machine::Metal;
+use crate::{clock, machine};
 use core::arch::asm;
 use core::time::Duration;
-use ringfence_base::{Machine, Mmio};
+use ringfence_base::Mmio;
 use ringfence_kernel::frames::PAGE;
+use spin::LazyLock;
 use x86_64::registers::model_specific::{ApicBase, ApicBaseFlags, Msr};
 
 const COMMAND_LOW: usize = 0x300;
@@ -26,30 +26,34 @@ pub enum Signal {
     Start(u8),
 }
 
-pub enum Apic {
-    Mapped(Mmio),
-    X2,
+/// The local APIC's registers, or `None` in x2APIC mode, where they are model-specific ones.
+pub struct Apic(Option<Mmio>);
+
+/// The local APIC, unless firmware turned it off. The first call claims its registers.
+pub fn local() -> Option<&'static Apic> {
+    static LOCAL: LazyLock<Option<Apic>> = LazyLock::new(Apic::open);
+    LOCAL.as_ref()
 }
 
 impl Apic {
-    pub fn open() -> Option<Self> {
+    fn open() -> Option<Self> {
         let (base, flags) = ApicBase::read();
         if flags.contains(ApicBaseFlags::X2APIC_ENABLE) {
-            return Some(Self::X2);
+            return Some(Self(None));
         }
-        let registers = Metal.map_registers(base.start_address().as_u64(), PAGE as usize);
-        registers.filter(|_| flags.contains(ApicBaseFlags::LAPIC_ENABLE)).map(Self::Mapped)
+        // SAFETY: the CPU says that they are there.
+        let platform = unsafe { machine::platform() };
+        let start = base.start_address().as_u64();
+        let registers = platform.claim("the local APIC", start, PAGE as usize).ok()?;
+        flags.contains(ApicBaseFlags::LAPIC_ENABLE).then_some(Self(Some(registers)))
     }
 
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Mapped(_) => "xAPIC",
-            Self::X2 => "x2APIC",
-        }
+        if self.0.is_some() { "xAPIC" } else { "x2APIC" }
     }
 
     pub fn reaches(&self, id: u32) -> bool {
-        matches!(self, Self::X2) || id < u8::MAX.into()
+        self.0.is_none() || id < u8::MAX.into()
     }
 
     /// # Safety
@@ -61,8 +65,8 @@ impl Apic {
                 Signal::Init => 0x500,
                 Signal::Start(page) => 0x600 | u32::from(page),
             };
-        match self {
-            Self::Mapped(registers) => {
+        match &self.0 {
+            Some(registers) => {
                 registers.write32(COMMAND_HIGH, id << 24);
                 registers.write32(COMMAND_LOW, command);
                 // A signal that never leaves shows as a core that does not answer.
@@ -70,7 +74,7 @@ impl Apic {
                 let _ = clock::shared().spin_until(SEND_TIMEOUT, sent);
             }
             // SAFETY: the APIC is in this mode. The write could overtake stores but for the fences.
-            Self::X2 => unsafe {
+            None => unsafe {
                 asm!("mfence", "lfence", options(nostack, preserves_flags));
                 Msr::new(X2APIC_COMMAND).write(u64::from(id) << 32 | u64::from(command));
             },

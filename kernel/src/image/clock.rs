@@ -1,7 +1,6 @@
 //! Time since the kernel started, from the time-stamp counter.
 
-use crate::cpu;
-use crate::machine::Metal;
+use crate::{cpu, machine};
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
@@ -32,8 +31,12 @@ pub fn start() {
     FIRST_CYCLE.store(cycles(), Relaxed);
 }
 
-pub fn calibrate(tables: &Tables) {
-    let measured = calibration::measure(tables, &Metal, &cycles);
+/// # Safety
+/// `tables` are the firmware's.
+pub unsafe fn calibrate(tables: &Tables) {
+    // SAFETY: it opens the timers that the tables name, or a PC's interval timer.
+    let timers = unsafe { machine::chipset("a timer") };
+    let measured = calibration::measure(tables, &timers, &cycles);
     match measured.or_else(|| Some((cpu::stated_counter_hz()?, "CPUID"))) {
         Some((hz, source)) => {
             NANOSECONDS_PER_CYCLE.store(period(hz), Relaxed);

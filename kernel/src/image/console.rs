@@ -1,14 +1,11 @@
 //! The `log` backend, and the serial line and screen that it shares with the operator's views.
 
-use crate::machine::Metal;
-use crate::paging::Use;
-use crate::{clock, memory};
+use crate::{clock, machine, memory};
 use alloc::collections::VecDeque;
 use alloc::string::{String, ToString};
 use core::fmt::{self, Write};
 use core::time::Duration;
 use log::{Level, LevelFilter, Log, Metadata, info, warn};
-use ringfence_boot::BootInfo;
 use ringfence_config::Console as Choice;
 use ringfence_kernel::Location;
 use ringfence_kernel::acpi::Spcr;
@@ -17,11 +14,14 @@ use ringfence_kernel::serial::{Serial, Uart};
 use ringfence_manage::LogLine;
 use spin::{LazyLock, Mutex};
 
+const UART: &str = "the console's UART";
 const FIRST_UART: (Location, Option<u32>) = (Location::port(0x3f8, 1), Some(115_200));
 /// How long the whole boot may wait for a slow UART, so that a hang leaves its last words.
 const BOOT_PATIENCE: Duration = Duration::from_millis(250);
 /// Enough for a whole backlog at 115,200 baud.
 const LAST_WORDS_PATIENCE: Duration = Duration::from_secs(8);
+/// How long a core that did not stop gets to release the consoles.
+const LOCK_PATIENCE: Duration = Duration::from_millis(100);
 const RECORD_LIMIT: usize = 1024;
 
 /// A log line on its way to the journal.
@@ -45,12 +45,15 @@ pub struct Consoles {
 pub static CONSOLES: LazyLock<Mutex<Consoles>> = LazyLock::new(Mutex::default);
 
 /// Starts the log and the screen. Serial output waits for [`choose_serial`].
-pub fn start(info: &BootInfo) {
-    let map = |address, len| memory::map_device(address, len, Use::Framebuffer);
+pub fn start() {
+    let info = memory::boot_info();
+    // SAFETY: the address is the loader's.
+    let map = |address, len| unsafe { machine::framebuffer(address, len) };
     let screen = match info.framebuffer {
         Some(format) => Screen::pixels(format, map),
         None if info.efi => None,
-        None => Screen::text(&Metal),
+        // SAFETY: it opens only VGA's fixed ports and memory.
+        None => Screen::text(&unsafe { machine::chipset("the screen") }),
     };
     *CONSOLES.lock() = Consoles { screen, patience: Some(BOOT_PATIENCE), ..Consoles::default() };
     log::set_logger(&Logger).expect("there is one logger");
@@ -58,14 +61,19 @@ pub fn start(info: &BootInfo) {
 }
 
 /// Opens the UART that `choice` names, or else the firmware's, or else the first.
-pub fn choose_serial(choice: Choice, spcr: Option<Spcr>) {
+///
+/// # Safety
+/// `spcr` is the firmware's.
+pub unsafe fn choose_serial(choice: Choice, spcr: Option<Spcr>) {
     let named = match choice {
         Choice::Serial { io_port, baud } => Some((Location::port(io_port, 1), Some(baud))),
         Choice::Auto | Choice::Off => None,
     };
     let candidates = [named, spcr.map(|spcr| (spcr.location, spcr.baud)), Some(FIRST_UART)];
     let mut candidates = candidates.into_iter().flatten().filter(|_| choice != Choice::Off);
-    let found = candidates.find_map(|(at, baud)| Some((at, Uart::open(&Metal, at, baud)?)));
+    // SAFETY: the operator, the firmware or the PC names each of them as a UART.
+    let chipset = unsafe { machine::chipset(UART) };
+    let found = candidates.find_map(|(at, baud)| Some((at, Uart::open(&chipset, at, baud)?)));
     let location = found.as_ref().map(|(location, _)| *location);
     CONSOLES.lock().attach(found.map(|(_, uart)| uart));
     if let Some((missing, _)) = named.filter(|(wanted, _)| location != Some(*wanted)) {
@@ -77,16 +85,30 @@ pub fn choose_serial(choice: Choice, spcr: Option<Spcr>) {
     }
 }
 
-/// Shows `lines` on every console, whatever state they are in.
+/// Shows `lines` on every console, whatever state they are in. If a core that did not stop may be
+/// holding the consoles, they are left to it, and the lines go to the first UART alone.
 ///
 /// # Safety
-/// No other core is running, and the caller never returns to what it interrupted.
-pub unsafe fn report_failure(lines: &[fmt::Arguments]) {
-    // SAFETY: whoever holds the lock will never run again.
-    unsafe { CONSOLES.force_unlock() };
-    let mut consoles = CONSOLES.lock();
+/// The caller never returns to what it interrupted. `alone` is true only if no other core will
+/// touch the consoles again.
+pub unsafe fn report_failure(lines: &[fmt::Arguments], alone: bool) {
+    if alone {
+        // SAFETY: whoever holds the lock will never run again.
+        unsafe { CONSOLES.force_unlock() };
+    }
+    let mut shared = None;
+    let _ = clock::shared().spin_until(LOCK_PATIENCE, || {
+        shared = CONSOLES.try_lock();
+        shared.is_some()
+    });
+    let consoles = match &mut shared {
+        Some(consoles) => &mut **consoles,
+        None => &mut Consoles::default(),
+    };
     if !consoles.serial_chosen {
-        consoles.attach(Uart::open(&Metal, FIRST_UART.0, FIRST_UART.1));
+        // SAFETY: every PC's first UART is there.
+        let chipset = unsafe { machine::chipset(UART) };
+        consoles.attach(Uart::open(&chipset, FIRST_UART.0, FIRST_UART.1));
     }
     if let Some(screen) = &mut consoles.screen {
         screen.clear(Colours::ALARM);

@@ -1,19 +1,17 @@
 //! Starts the other cores, gives them work, and stops them after a panic.
 
-use crate::apic::{Apic, Signal};
+use crate::apic::{self, Apic, Signal};
 use crate::exceptions::Handlers;
-use crate::paging::{ADDRESS_SPACE, Use};
-use crate::{clock, cpu, memory};
+use crate::paging::{self, Use};
+use crate::{clock, cpu, firmware, memory};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::arch::global_asm;
 use core::mem::offset_of;
 use core::ptr;
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use core::time::Duration;
 use log::{info, warn};
-use ringfence_boot::BootInfo;
-use ringfence_kernel::acpi::Tables;
 use ringfence_kernel::frames::{Frames, PAGE};
 use spin::{Mutex, Once};
 use x86_64::structures::gdt::DescriptorFlags;
@@ -59,8 +57,10 @@ struct Launch {
 }
 
 static LAUNCH: AtomicPtr<Launch> = AtomicPtr::new(ptr::null_mut());
-/// The ids of all cores that run the kernel.
-static RUNNING: Once<(Apic, Vec<u32>)> = Once::new();
+/// The id of the boot core, once it has begun to start others.
+static BOOT_CORE: Once<u32> = Once::new();
+/// The id of each core that runs the kernel, and whether it has stopped for a panic.
+static RUNNING: Once<(&Apic, Vec<(u32, AtomicBool)>)> = Once::new();
 
 global_asm!(
     include_str!("cores.s"),
@@ -101,9 +101,14 @@ impl Drop for Core {
     }
 }
 
-/// Starts up to `per_node` other cores on each NUMA node, since ports may be on any.
-pub fn start(info: &BootInfo, tables: &Tables, per_node: usize) -> Vec<Core> {
-    let (own, mut wanted) = (cpu::id(), Vec::new());
+/// Starts up to `per_node` other cores on each NUMA node, since ports may be on any. Only the
+/// first call starts any, because a second would reset cores that are running.
+pub fn start(per_node: usize) -> Vec<Core> {
+    static CALLED: AtomicBool = AtomicBool::new(false);
+    if CALLED.swap(true, Ordering::Relaxed) {
+        return Vec::new();
+    }
+    let (tables, own, mut wanted) = (firmware::tables(), cpu::id(), Vec::new());
     // A second thread would share its core's execution units, so those come last.
     let threads = cpu::thread_mask();
     let (first, second): (Vec<u32>, Vec<u32>) =
@@ -117,42 +122,69 @@ pub fn start(info: &BootInfo, tables: &Tables, per_node: usize) -> Vec<Core> {
     if wanted.is_empty() {
         return Vec::new();
     }
-    let Some((apic, page)) = Apic::open().zip(place_trampoline(info)) else {
+    let Some((apic, page)) = apic::local().zip(place_trampoline()) else {
         warn!("cores: the others cannot start without an APIC and two free pages below 640 KiB");
         return Vec::new();
     };
+    BOOT_CORE.call_once(|| own);
     for &(id, _) in wanted.iter().filter(|(id, _)| apic.reaches(*id)) {
         // SAFETY: the core has not run the kernel yet.
         unsafe { apic.send(id, Signal::Init) };
     }
     clock::shared().spin(AFTER_INIT);
     let started = wanted.into_iter().filter_map(|(id, node)| {
-        launch(&apic, page, id, node).inspect_err(|why| warn!("cores: CPU {id} {why}")).ok()
+        launch(apic, page, id, node).inspect_err(|why| warn!("cores: CPU {id} {why}")).ok()
     });
     let cores: Vec<_> = started.collect();
     info!("cores: {} of {} running, with {}", cores.len() + 1, tables.cpus.len(), apic.name());
-    RUNNING.call_once(|| (apic, cores.iter().map(|core| core.id).chain([own]).collect()));
+    let ids = cores.iter().map(|core| core.id).chain([own]);
+    RUNNING.call_once(|| (apic, ids.map(|id| (id, AtomicBool::new(false))).collect()));
     cores
 }
 
 /// Sends every other core into its NMI handler.
 pub fn interrupt_others() {
     let Some((apic, ids)) = RUNNING.get() else { return };
-    for &id in ids.iter().filter(|&&id| id != cpu::id()) {
+    for &(id, _) in ids.iter().filter(|(id, _)| *id != cpu::id()) {
         // SAFETY: each of these cores has a handler for it.
         unsafe { apic.send(id, Signal::Nmi) };
     }
 }
 
+/// Where the NMI handler goes after a panic. It says that this core has stopped, and halts it.
+///
+/// # Safety
+/// Called only by that handler, in which no further NMI arrives.
+pub unsafe extern "C" fn stop_this_core() -> ! {
+    let mut cores = RUNNING.get().into_iter().flat_map(|(_, cores)| cores);
+    if let Some((_, stopped)) = cores.find(|(id, _)| *id == cpu::id()) {
+        stopped.store(true, Ordering::Release);
+    }
+    cpu::halt()
+}
+
+/// Whether no other core will ever take a lock again.
+pub fn others_have_stopped() -> bool {
+    let own = cpu::id();
+    match RUNNING.get() {
+        Some((_, cores)) => {
+            cores.iter().all(|(id, stopped)| *id == own || stopped.load(Ordering::Acquire))
+        }
+        // The others have no job yet, and only the boot core could give them one.
+        None => BOOT_CORE.get().is_none_or(|&boot| boot == own),
+    }
+}
+
 /// Returns the number of the page to start cores at.
-fn place_trampoline(info: &BootInfo) -> Option<u8> {
+fn place_trampoline() -> Option<u8> {
     let mut low = Frames::new();
-    for free in memory::unoccupied(info).iter() {
+    for free in memory::unoccupied().iter() {
         low.give(free.start.max(TRAMPOLINE_AREA.start)..free.end.min(TRAMPOLINE_AREA.end));
     }
     let page = low.take(2 * PAGE, PAGE, [])?;
     let low_root = page + PAGE;
-    let mut space = ADDRESS_SPACE.lock();
+    // SAFETY: the two pages are free RAM that nothing else is given.
+    let mut space = unsafe { paging::address_space() };
     space.map_identity(page..low_root + PAGE, Use::Variables)?;
     let contents = Trampoline {
         // SAFETY: cores.s defines it, with this size, and it never changes.

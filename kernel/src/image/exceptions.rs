@@ -3,7 +3,7 @@
 //! Each has a stack of its own: the precompiled `core` keeps data below the stack pointer, and a
 //! stack that has overflowed has no room for a report.
 
-use crate::{memory, panic};
+use crate::{cores, memory, panic};
 use alloc::boxed::Box;
 use core::arch::global_asm;
 use core::fmt::{self, Display};
@@ -59,6 +59,7 @@ global_asm!(
     nmi = const NMI,
     with_error_code = const WITH_ERROR_CODE,
     report = sym report,
+    stop = sym cores::stop_this_core,
     stopping = sym panic::STOPPING,
     nmi_count = sym NMI_COUNT,
     options(att_syntax),

@@ -31,6 +31,7 @@ non_maskable:
     jne 1f
     lock incq {nmi_count}(%rip)
     iretq
-1:  hlt
-    jmp 1b
+1:  cld
+    andq $-16, %rsp
+    call {stop}
 .popsection

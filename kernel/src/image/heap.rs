@@ -5,7 +5,9 @@
 
 use buddy_system_allocator::Heap;
 use core::alloc::{GlobalAlloc, Layout};
+use core::ops::Range;
 use core::ptr::{self, NonNull};
+use core::slice;
 use ringfence_kernel::frames::{Frames, PAGE};
 use spin::Mutex;
 
@@ -15,7 +17,7 @@ const CHUNK: u64 = 1 << CHUNK_ORDER;
 const SMALLEST_LARGE_BLOCK: usize = 16 * 1024;
 const SEED_SIZE: usize = 256 * 1024;
 
-pub static FRAMES: Mutex<Frames> = Mutex::new(Frames::new());
+static FRAMES: Mutex<Frames> = Mutex::new(Frames::new());
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator(Mutex::new(Heap::new()));
@@ -31,8 +33,65 @@ static mut SEED: Seed = Seed([0; SEED_SIZE]);
 /// # Safety
 /// Called once.
 pub unsafe fn seed() {
+    // SAFETY: nothing else uses the seed.
+    unsafe { give_frames(seed_range()) };
+}
+
+/// Moves what is left of the seed to the heap of small blocks. DMA memory must lie outside every
+/// Rust allocation, and the seed is a static.
+///
+/// # Safety
+/// Called once, when the only frames taken are page tables.
+pub unsafe fn retire_seed() {
+    let seed = seed_range();
+    let mut heap = ALLOCATOR.0.lock();
+    while let Some(page) = FRAMES.lock().take_within(PAGE, PAGE, seed.clone()) {
+        // SAFETY: the page is mapped, and was free until now.
+        unsafe { heap.init(page as usize, PAGE as usize) };
+    }
+}
+
+fn seed_range() -> Range<u64> {
     let start = (&raw mut SEED).expose_provenance() as u64;
-    FRAMES.lock().give(start..start + SEED_SIZE as u64);
+    start..start + SEED_SIZE as u64
+}
+
+/// How many bytes of frames are free.
+pub fn free_bytes() -> u64 {
+    FRAMES.lock().free()
+}
+
+/// The address of `len` bytes that were free, as [`Frames::take`] describes.
+pub fn take_frames(
+    len: u64,
+    align: u64,
+    preferred: impl IntoIterator<Item = Range<u64>>,
+) -> Option<u64> {
+    let mut frames = FRAMES.lock();
+    make_room(&mut frames);
+    frames.take(len, align, preferred)
+}
+
+/// Makes `range` free.
+///
+/// # Safety
+/// It is RAM that is mapped at its own address, and that nothing uses.
+pub unsafe fn give_frames(range: Range<u64>) {
+    let mut frames = FRAMES.lock();
+    make_room(&mut frames);
+    frames.give(range);
+}
+
+/// Lets the list of free ranges grow into free frames, so that it forgets none.
+fn make_room(frames: &mut Frames) {
+    frames.make_room(|start, count| {
+        let slots = ptr::with_exposed_provenance_mut::<Range<u64>>(start as usize);
+        // SAFETY: the frames hold `count` slots, are mapped, and are never given back.
+        unsafe {
+            (0..count).for_each(|index| slots.add(index).write(0..0));
+            slice::from_raw_parts_mut(slots, count)
+        }
+    });
 }
 
 struct Allocator(Mutex<Heap<{ CHUNK_ORDER + 1 }>>);
@@ -47,12 +106,12 @@ fn frames_for(layout: Layout) -> Option<u64> {
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if let Some(len) = frames_for(layout) {
-            let start = FRAMES.lock().take(len, PAGE.max(layout.align() as u64), []);
+            let start = take_frames(len, PAGE.max(layout.align() as u64), []);
             return ptr::with_exposed_provenance_mut(start.unwrap_or(0) as usize);
         }
         let mut heap = self.0.lock();
         let block = heap.alloc(layout).or_else(|()| {
-            let start = FRAMES.lock().take(CHUNK, CHUNK, []).ok_or(())?;
+            let start = take_frames(CHUNK, CHUNK, []).ok_or(())?;
             // SAFETY: the frames are mapped, and were free until now.
             unsafe { heap.init(start as usize, CHUNK as usize) };
             heap.alloc(layout)
@@ -63,7 +122,8 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let start = block.expose_provenance() as u64;
         match frames_for(layout) {
-            Some(len) => FRAMES.lock().give(start..start + len),
+            // SAFETY: the caller had these frames from `alloc`, and has done with them.
+            Some(len) => unsafe { give_frames(start..start + len) },
             // SAFETY: the caller had it from `alloc`, which took this layout from the heap.
             None => unsafe { self.0.lock().dealloc(NonNull::new_unchecked(block), layout) },
         }

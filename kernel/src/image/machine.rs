@@ -1,17 +1,53 @@
-//! The real machine, as drivers and the kernel's library see it.
+//! The real machine, as the platform and the kernel's library see it.
+//!
+//! Whatever here reaches registers of the caller's choice is `unsafe` to obtain, so a file that
+//! forbids `unsafe` has none but those that it is handed.
 
 use crate::paging::Use;
 use crate::{clock, memory};
 use alloc::sync::Arc;
-use ringfence_base::{Clock, Machine, Mmio, OutOfMemory, Pages, Registers};
+use ringfence_base::{Clock, Machine, Mmio, OutOfMemory, Pages, Platform, Registers};
 use ringfence_kernel::{Chipset, Space};
+use spin::LazyLock;
 use x86_64::instructions::port::{PortRead, PortWrite};
 
 const PORT_COUNT: usize = 1 << 16;
 
-pub struct Metal;
+// SAFETY: this is the only one. `memory::map_device` has one other caller, `framebuffer`, which
+// records what it maps here. RAM lies at its physical address.
+static PLATFORM: LazyLock<Platform> = LazyLock::new(|| unsafe { Platform::new(Arc::new(Pc)) });
 
-impl Machine for Metal {
+/// The one platform.
+///
+/// # Safety
+/// The caller claims only what the CPU or the firmware's tables say is there.
+pub unsafe fn platform() -> &'static Platform {
+    &PLATFORM
+}
+
+/// I/O ports and chipset registers, which are recorded as `owner`'s.
+///
+/// # Safety
+/// The caller opens only that device, where a PC, the firmware or the operator says that it is,
+/// and starts no DMA through it.
+pub unsafe fn chipset(owner: &'static str) -> impl Chipset {
+    PcChipset { owner }
+}
+
+/// Maps the screen's memory, write-combining.
+///
+/// # Safety
+/// The loader says that the framebuffer is there.
+pub unsafe fn framebuffer(physical: u64, len: usize) -> Option<Mmio> {
+    // SAFETY: the range is recorded below.
+    let memory = unsafe { memory::map_device(physical, len, Use::Framebuffer) }?;
+    PLATFORM.reserve_shared("the framebuffer", physical..physical + len as u64);
+    Some(memory)
+}
+
+struct Pc;
+
+impl Machine for Pc {
     fn clock(&self) -> Clock {
         clock::shared().clone()
     }
@@ -21,17 +57,23 @@ impl Machine for Metal {
     }
 
     fn map_registers(&self, physical: u64, len: usize) -> Option<Mmio> {
-        memory::map_device(physical, len, Use::Registers)
+        // SAFETY: only the platform holds a `Pc`, and it records what it maps.
+        unsafe { memory::map_device(physical, len, Use::Registers) }
     }
 }
 
-impl Chipset for Metal {
+struct PcChipset {
+    owner: &'static str,
+}
+
+impl Chipset for PcChipset {
     fn registers(&self, space: Space, address: u64, len: usize) -> Option<Mmio> {
         match space {
             Space::Io => {
                 Mmio::emulated(Arc::new(IoPorts), PORT_COUNT).window(address as usize, len)
             }
-            Space::Memory => self.map_registers(address, len),
+            // SAFETY: the caller of `chipset` promised it.
+            Space::Memory => unsafe { PLATFORM.share(self.owner, address, len) }.ok(),
         }
     }
 }

@@ -11,6 +11,7 @@ mod console;
 mod cores;
 mod cpu;
 mod exceptions;
+mod firmware;
 mod heap;
 mod machine;
 mod memory;
@@ -36,8 +37,9 @@ const STACK_SIZE: u64 = 512 * 1024;
 ///
 /// # Safety
 /// Called once, with interrupts off, on the loader's identity mapping and a stack in the image.
+/// `info` is true, and since this never returns, it is there for ever.
 #[unsafe(no_mangle)]
-unsafe fn kernel_main(info: &BootInfo) -> ! {
+unsafe fn kernel_main(info: &'static BootInfo) -> ! {
     const NO_MEMORY: &str = "the firmware's memory map offers no free RAM";
     clock::start();
     cpu::set_up();

@@ -4,12 +4,12 @@
 //! in the upper half, each mapping after an unmapped page. No page is both writable and executable.
 //! Mappings are only added, with one exception that no other core has seen, so no TLB is shot down.
 
-use crate::heap::FRAMES;
+use crate::heap;
 use core::fmt::Debug;
 use core::ops::Range;
 use core::ptr;
 use ringfence_kernel::frames::{PAGE, pages_around};
-use spin::{LazyLock, Mutex};
+use spin::{LazyLock, Mutex, MutexGuard};
 use x86_64::registers::control::{Cr3, Cr3Flags, Cr4, Cr4Flags};
 use x86_64::structures::paging::{
     FrameAllocator, Mapper, OffsetPageTable, Page, PageSize, PageTable, PageTableFlags as Flags,
@@ -53,15 +53,23 @@ pub struct AddressSpace {
     has_gigabyte_pages: bool,
 }
 
-pub static ADDRESS_SPACE: LazyLock<Mutex<AddressSpace>> = LazyLock::new(|| {
+static ADDRESS_SPACE: LazyLock<Mutex<AddressSpace>> = LazyLock::new(|| {
     Mutex::new(AddressSpace {
-        // SAFETY: every table comes from `FRAMES`, which lie at their own addresses.
+        // SAFETY: every table is a free frame, and those lie at their own addresses.
         tables: unsafe { OffsetPageTable::new(new_table(), VirtAddr::zero()) },
         next_window: WINDOWS_START,
         physical_end: 1 << crate::cpu::physical_address_bits(),
         has_gigabyte_pages: crate::cpu::has_gigabyte_pages(),
     })
 });
+
+/// Locks the page tables.
+///
+/// # Safety
+/// The caller makes no second way into memory that holds a Rust object, unless it only reads.
+pub unsafe fn address_space() -> MutexGuard<'static, AddressSpace> {
+    ADDRESS_SPACE.lock()
+}
 
 fn new_table() -> &'static mut PageTable {
     let frame = TableFrames.allocate_frame().expect("the image holds memory for the first tables");
@@ -79,10 +87,10 @@ fn address_of(table: &PageTable) -> PhysAddr {
 
 struct TableFrames;
 
-// SAFETY: `FRAMES` hands each frame out once.
+// SAFETY: `take_frames` hands each frame out once.
 unsafe impl FrameAllocator<Size4KiB> for TableFrames {
     fn allocate_frame(&mut self) -> Option<PhysFrame> {
-        Some(PhysFrame::containing_address(PhysAddr::new(FRAMES.lock().take(PAGE, PAGE, [])?)))
+        Some(PhysFrame::containing_address(PhysAddr::new(heap::take_frames(PAGE, PAGE, [])?)))
     }
 }
 

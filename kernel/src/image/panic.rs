@@ -1,9 +1,9 @@
 //! After a panic or an exception: stop DMA, stop the other cores, report, then restart or halt.
 //!
-//! The heap may be what failed, so nothing here allocates once the consoles have been chosen.
+//! The heap may be what failed, so nothing here allocates once the consoles have been chosen,
+//! unless a core that will not stop holds them.
 
-use crate::machine::Metal;
-use crate::{clock, console, cores, cpu};
+use crate::{clock, console, cores, cpu, machine};
 use alloc::boxed::Box;
 use core::fmt;
 use core::panic::PanicInfo;
@@ -20,7 +20,7 @@ use x86_64::instructions::{interrupts, tables};
 use x86_64::structures::DescriptorTablePointer;
 
 const NO_CORE: u32 = u32::MAX;
-const TIME_TO_STOP: Duration = Duration::from_millis(50);
+const TIME_TO_STOP: Duration = Duration::from_secs(1);
 const SECONDS_TO_READ: u64 = 3;
 
 // Each is set as soon as it is known.
@@ -63,15 +63,18 @@ fn report(cause: fmt::Arguments, halts: bool) {
     if let Some(watchdog) = WATCHDOG.get().filter(|_| halts) {
         watchdog.stop();
     }
-    clock::shared().spin(TIME_TO_STOP);
+    let alone = clock::shared().spin_until(TIME_TO_STOP, cores::others_have_stopped).is_ok();
+    let others = if alone { "" } else { "; another CPU did not stop" };
     let next = match halts {
         true => format_args!("halted, as on_panic=halt asks"),
         false => format_args!("restarting in {SECONDS_TO_READ} s"),
     };
-    let lines =
-        [format_args!("panic: {cause} on CPU {}", cpu::id()), format_args!("{dma}; {next}")];
-    // SAFETY: every other core has been halted.
-    unsafe { console::report_failure(&lines) };
+    let lines = [
+        format_args!("panic: {cause} on CPU {}", cpu::id()),
+        format_args!("{dma}{others}; {next}"),
+    ];
+    // SAFETY: `fail` never returns, and each other core has said that it has stopped for good.
+    unsafe { console::report_failure(&lines, alone) };
     if !halts {
         clock::shared().spin(Duration::from_secs(SECONDS_TO_READ));
     }
@@ -79,7 +82,9 @@ fn report(cause: fmt::Arguments, halts: bool) {
 
 /// Restarts the machine.
 pub fn restart() -> ! {
-    RESET.call_once(|| Reset::new(&Fadt::default(), &Metal)).attempt(clock::shared());
+    // SAFETY: without a table it opens only a PC's two reset ports.
+    let chipset = unsafe { machine::chipset("the reset register") };
+    RESET.call_once(|| Reset::new(&Fadt::default(), &chipset)).attempt(clock::shared());
     // SAFETY: with no gates the next exception becomes a triple fault, which resets the machine.
     unsafe { tables::lidt(&DescriptorTablePointer { base: VirtAddr::zero(), limit: 0 }) };
     interrupts::int3();

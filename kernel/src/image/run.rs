@@ -20,7 +20,7 @@ const INPUT_INTERVAL: Duration = Duration::from_millis(1);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 const CELLS_PER_SLICE: usize = 2;
 
-struct Attendant {
+struct Housekeeping {
     operator: Operator,
     watchdog: Option<&'static dyn Watchdog>,
     input_due: Duration,
@@ -38,20 +38,20 @@ pub fn for_ever(
         operator.attach_screen(columns, rows);
     }
     drop(consoles);
-    let mut attendant =
-        Attendant { operator, watchdog, input_due: Duration::ZERO, health_due: Duration::ZERO };
+    let mut housekeeping =
+        Housekeeping { operator, watchdog, input_due: Duration::ZERO, health_due: Duration::ZERO };
     let mut slice_due = 0;
     loop {
         appliance.step();
         let now = Counter.nanoseconds();
         if now >= slice_due {
-            attendant.slice(Duration::from_nanos(now), &mut appliance);
+            housekeeping.slice(Duration::from_nanos(now), &mut appliance);
             slice_due = now + SLICE_INTERVAL_NS;
         }
     }
 }
 
-impl Attendant {
+impl Housekeeping {
     fn slice(&mut self, now: Duration, appliance: &mut Appliance) {
         if now >= self.health_due {
             self.health_due = now + HEALTH_INTERVAL;

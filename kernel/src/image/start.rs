@@ -2,45 +2,38 @@
 
 #![forbid(unsafe_code)]
 
-use crate::cores::{self, Core};
-use crate::heap::FRAMES;
-use crate::machine::Metal;
-use crate::memory::{self, FirmwareMemory};
-use crate::{clock, console, cpu, panic, run};
+use crate::{console, cores, cpu, firmware, heap, memory, panic, run};
 use alloc::format;
 use alloc::string::{String, ToString};
-use alloc::sync::Arc;
 use core::time::Duration;
 use log::{error, info, warn};
-use ringfence_appliance::{Appliance, EcamRegion, Hardware};
+use ringfence_appliance::Appliance;
 use ringfence_boot::BootInfo;
 use ringfence_config::{Config, MAX_FILE_BYTES};
-use ringfence_kernel::acpi::{Ecam, Tables};
-use ringfence_kernel::reset::Reset;
-use ringfence_kernel::watchdog::{self, Watchdog};
+use ringfence_kernel::acpi::Tables;
+use ringfence_kernel::watchdog::Watchdog;
 use ringfence_manage::Operator;
 
 pub extern "C" fn start(info: &BootInfo) -> ! {
-    console::start(info);
+    console::start();
     let entry = if info.efi { "UEFI" } else { "the Linux boot protocol" };
     info!("Ringfence {}, started by {entry}", env!("CARGO_PKG_VERSION"));
-    info!("memory: {} MiB free", FRAMES.lock().free() >> 20);
-    let tables = read_tables(info);
-    ringfence_appliance::stop_bus_masters(&hardware(&tables, &[]));
+    info!("memory: {} MiB free", heap::free_bytes() >> 20);
+    let tables = read_tables();
+    let devices = firmware::stop_devices().expect("this is the first call");
 
     let (config, problem) = load_configuration(info);
     panic::ON_PANIC.call_once(|| config.on_panic);
-    console::choose_serial(config.console, tables.spcr);
-    let watchdog = arm_watchdog(&tables, config.watchdog);
+    firmware::choose_serial(config.console);
+    let watchdog = arm_watchdog(config.watchdog);
 
     let operator = Operator::new(problem.is_none().then_some(&config), cpu::seed());
     // One more core than forwards, so that the boot core is spare for housekeeping.
-    let others = cores::start(info, &tables, if problem.is_none() { config.cores } else { 0 });
-    let hardware = hardware(&tables, &others);
-    let mut appliance = match problem {
-        None => Appliance::assemble(hardware, &config),
-        Some(problem) => Appliance::refuse(hardware, problem),
-    };
+    let others = cores::start(if problem.is_none() { config.cores } else { 0 });
+    let own_node = tables.numa.node_of(cpu::id());
+    let nodes = [own_node].into_iter().chain(others.iter().map(|core| core.node)).collect();
+    let mut appliance =
+        Appliance::new(devices, nodes, cpu::seed(), problem.map_or(Ok(&config), Err));
     panic::KILL_SWITCH.call_once(|| appliance.kill_switch());
     for (index, mut worker) in appliance.take_workers() {
         others[index - 1].run(move || {
@@ -49,16 +42,16 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
             }
         });
     }
-    drop((others, config, tables));
+    drop((others, config));
     run::for_ever(appliance, operator, watchdog)
 }
 
-fn read_tables(info: &BootInfo) -> Tables {
-    let tables = Tables::read(&FirmwareMemory, info.rsdp);
-    clock::calibrate(&tables);
+fn read_tables() -> &'static Tables {
+    let tables = firmware::tables();
+    firmware::calibrate_clock();
     tables.errors.iter().for_each(|damage| error!("{damage}"));
     memory::set_nodes(tables.numa.clone());
-    panic::RESET.call_once(|| Reset::new(&tables.fadt, &Metal));
+    panic::RESET.call_once(firmware::reset);
     tables
 }
 
@@ -69,7 +62,7 @@ fn load_configuration(info: &BootInfo) -> (Config, Option<String>) {
     if !command_line.is_empty() {
         info!("command line: {command_line}");
     }
-    let file = memory::configuration(info, MAX_FILE_BYTES + 1);
+    let file = memory::configuration(MAX_FILE_BYTES + 1);
     let loaded = match &info.unreadable {
         Some(cause) => Err(cause.to_string()),
         None => ringfence_config::load(file, command_line).map_err(|error| error.to_string()),
@@ -84,8 +77,8 @@ fn load_configuration(info: &BootInfo) -> (Config, Option<String>) {
 }
 
 /// Started before the ports are, so that a boot which hangs is tried again.
-fn arm_watchdog(tables: &Tables, seconds: u32) -> Option<&'static dyn Watchdog> {
-    let armed = watchdog::find(tables.wdat.as_ref(), &Metal).and_then(|found| {
+fn arm_watchdog(seconds: u32) -> Option<&'static dyn Watchdog> {
+    let armed = firmware::watchdog().and_then(|found| {
         let watchdog = panic::WATCHDOG.call_once(|| found).as_ref();
         if watchdog.take_fired() {
             warn!("watchdog: it caused the last restart");
@@ -104,18 +97,5 @@ fn arm_watchdog(tables: &Tables, seconds: u32) -> Option<&'static dyn Watchdog> 
             None
         }
         armed => armed.ok().flatten(),
-    }
-}
-
-fn hardware(tables: &Tables, others: &[Core]) -> Hardware {
-    let region = |Ecam { segment, base, buses }| EcamRegion { segment, base, buses };
-    let own_node = tables.numa.node_of(cpu::id());
-    Hardware {
-        machine: Arc::new(Metal),
-        ecam: tables.ecam.iter().cloned().map(region).collect(),
-        dmar: tables.dmar.clone(),
-        ram: memory::ours().collect(),
-        cores: [own_node].into_iter().chain(others.iter().map(|core| core.node)).collect(),
-        seed: cpu::seed(),
     }
 }

@@ -25,6 +25,8 @@ const LONGEST_TICK_NS: u64 = 4_000_000;
 const TICK_GROWTH: u64 = 4;
 
 const CONFIG_SPACE: usize = 4096;
+/// The requester id of 00:1e.0.
+const ROOT_BUS_CARD: usize = 0x1e << 3;
 const COMMAND: usize = 0x04;
 const MEMORY_AND_BUS_MASTER: u16 = 0b110;
 const BAR0: usize = 0x10;
@@ -37,6 +39,8 @@ struct Slot {
 
 pub struct Board {
     slots: Vec<Slot>,
+    /// Only its configuration space is wired up.
+    root_bus_card: Mutex<Option<Card>>,
     memory: Arc<HostMemory>,
     pub vtd: Option<Arc<Vtd>>,
     now_ns: AtomicU64,
@@ -56,11 +60,18 @@ impl Board {
         let memory = Arc::new(HostMemory::new(RAM.start));
         Arc::new(Self {
             slots: cards.into_iter().enumerate().map(slot).collect(),
+            root_bus_card: Mutex::new(None),
             vtd: has_vtd.then(|| Arc::new(Vtd::new(memory.clone()))),
             memory,
             now_ns: AtomicU64::new(0),
             tick_ns: AtomicU64::new(SHORTEST_TICK_NS),
         })
+    }
+
+    /// Puts the first port of `card` at 00:1e.0, with `bar` as the address of its registers.
+    pub fn add_root_bus_card(&self, mut card: Card, bar: u32) {
+        card.config_write(0, BAR0, &bar.to_le_bytes());
+        *self.root_bus_card.lock() = Some(card);
     }
 
     pub fn machine(self: &Arc<Self>) -> Arc<dyn Machine> {
@@ -129,6 +140,12 @@ impl Registers for Board {
                 wanted.copy_from_slice(&self.slots[slot].root_port.lock()[at..at + width]);
             }
             Some((slot, Some(port))) => self.card(slot).config_read(port, at, wanted),
+            None if offset / CONFIG_SPACE == ROOT_BUS_CARD => {
+                self.root_bus_card
+                    .lock()
+                    .iter_mut()
+                    .for_each(|card| card.config_read(0, at, wanted));
+            }
             None => {}
         }
         u64::from_le_bytes(bytes)
@@ -141,6 +158,12 @@ impl Registers for Board {
                 self.slots[slot].root_port.lock()[at..at + width].copy_from_slice(bytes);
             }
             Some((slot, Some(port))) => self.card(slot).config_write(port, at, bytes),
+            None if offset / CONFIG_SPACE == ROOT_BUS_CARD => {
+                self.root_bus_card
+                    .lock()
+                    .iter_mut()
+                    .for_each(|card| card.config_write(0, at, bytes));
+            }
             None => {}
         }
     }

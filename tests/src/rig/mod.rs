@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use ringfence_appliance::{Appliance, Hardware, Worker};
-use ringfence_base::TimeSource;
+use ringfence_appliance::{Appliance, Devices, FirmwareTable, Worker};
+use ringfence_base::{Platform, TimeSource};
 use ringfence_manage::{PortStatus, Status, Subject};
 use ringfence_model::{Card, CardConfig, Port};
 use ringfence_types::PciAddress;
@@ -59,19 +59,22 @@ impl Rig {
         Self::on(Board::new(cards, true), config, "")
     }
 
+    /// One friendly card behind a VT-d unit, and a port at 00:1e.0 whose BAR holds `bar`.
+    pub fn with_root_bus_card(bar: u32, config: &str) -> Self {
+        let board = Board::new([Card::new(CardConfig::default())], true);
+        board.add_root_bus_card(Card::new(CardConfig::default()), bar);
+        Self::on(board, config, "")
+    }
+
     fn on(board: Arc<Board>, config: &str, command_line: &str) -> Self {
         let config = ringfence_config::load(Some(config.as_bytes()), command_line);
         let config = config.unwrap_or_else(|error| panic!("bad configuration: {error}"));
         journal::begin();
-        let hardware = Hardware {
-            machine: board.machine(),
-            ecam: vec![board.ecam()],
-            dmar: board.vtd.is_some().then(Vtd::dmar),
-            ram: vec![board::RAM],
-            cores: vec![None; config.cores],
-            seed: 1,
-        };
-        let mut appliance = Appliance::assemble(hardware, &config);
+        let token = Platform::unchecked(board.machine()).take_iommu_token().unwrap();
+        let firmware =
+            FirmwareTable::read(|name| (name == "DMAR" && board.vtd.is_some()).then(Vtd::dmar));
+        let devices = Devices::stop(token, &[board.ecam()], firmware, vec![board::RAM]);
+        let mut appliance = Appliance::new(devices, vec![None; config.cores], 1, Ok(&config));
         let workers = appliance.take_workers().into_iter().map(|(_, worker)| worker).collect();
         Self { board, appliance, workers, workers_held: false }
     }

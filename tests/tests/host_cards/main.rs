@@ -6,6 +6,7 @@ mod awkward;
 mod counters;
 mod field_reports;
 mod links;
+mod lying_bars;
 mod management;
 mod recovery;
 mod soak;

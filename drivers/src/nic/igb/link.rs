@@ -77,7 +77,7 @@ impl Igb {
     fn can_go_dark(&mut self) -> Result<bool, NicError> {
         let managed = self.device.has(reg::MANC, reg::MANC_RCV_TCO_EN | reg::MANC_BLK_PHY_RST)?;
         if managed && !core::mem::replace(&mut self.told_it_stays_up, true) {
-            let port = self.device.function.address();
+            let port = self.device.pci.address();
             log::warn!(
                 "port {port}: its link cannot follow its peer's down, as management firmware \
                  shares it"

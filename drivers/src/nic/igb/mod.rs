@@ -10,11 +10,10 @@ use super::counters::Counter;
 use super::intel::{CRC_BYTES, Device, MILLISECOND, PAUSE_TIME, Rings};
 use super::link::{FULL_PATIENCE, Retry};
 use super::{CardCounters, NicError, Settings};
-use crate::pci::Function;
+use crate::pci::Endpoint;
 use crate::queue::LONGEST_FRAME;
 use core::time::Duration;
 use registers as reg;
-use ringfence_base::Machine;
 use ringfence_types::MacAddress;
 
 /// Lets the frame in flight finish (igb_reset_hw_82575).
@@ -69,13 +68,8 @@ pub(super) struct Igb {
 }
 
 impl Igb {
-    pub(super) fn new(
-        function: &Function,
-        machine: &dyn Machine,
-        chip: Chip,
-        settings: Settings,
-    ) -> Result<Self, NicError> {
-        let device = Device::new(function, machine)?;
+    pub(super) fn new(pci: &Endpoint, chip: Chip, settings: Settings) -> Result<Self, NicError> {
+        let device = Device::new(pci)?;
         Ok(Self {
             rings: Rings::new(&device, &reg::RINGS, settings.simd),
             device,

@@ -83,7 +83,7 @@ impl Igb {
             device.update(reg::CTRL_EXT, 0, reg::CTRL_EXT_PHYPDEN | reg::CTRL_EXT_SDLPE)?;
             device.write(reg::WUC, 0);
             load(autoload | AUTOLOAD_PLL_WORKAROUND);
-            device.function.power_cycle(&device.clock).await?;
+            device.pci.power_cycle().await?;
             load(autoload);
             device.write(reg::WUC, wake_up);
         }

@@ -4,9 +4,9 @@
 
 use crate::nic::counters::Counter;
 use crate::nic::{CardCounters, NicError};
-use crate::pci::Function;
+use crate::pci::Endpoint;
 use core::time::Duration;
-use ringfence_base::{Clock, Machine, Mmio, yield_now};
+use ringfence_base::{Clock, Mmio, yield_now};
 use ringfence_types::MacAddress;
 
 pub const MICROSECOND: Duration = Duration::from_micros(1);
@@ -63,15 +63,15 @@ impl Table {
 
 #[derive(Clone)]
 pub struct Device {
-    pub function: Function,
+    pub pci: Endpoint,
     pub clock: Clock,
     pub(super) registers: Mmio,
 }
 
 impl Device {
-    pub fn new(function: &Function, machine: &dyn Machine) -> Result<Self, NicError> {
-        let registers = function.map_bar(machine, 0, REGISTER_BYTES)?;
-        Ok(Self { function: function.clone(), clock: machine.clock(), registers })
+    pub fn new(pci: &Endpoint) -> Result<Self, NicError> {
+        let registers = pci.map_bar(0, REGISTER_BYTES)?;
+        Ok(Self { pci: pci.clone(), clock: pci.clock().clone(), registers })
     }
 
     /// Any register but STATUS may truly hold all ones.

@@ -79,7 +79,7 @@ impl Semaphores {
                 continue;
             }
             if held != 0 {
-                let port = device.function.address();
+                let port = device.pci.address();
                 log::warn!("port {port}: took over locks {held:#x}, which their owner never freed");
             }
             // Intel clears dead firmware's bits on the older chips, and ignores them on the newer.

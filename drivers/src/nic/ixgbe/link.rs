@@ -148,7 +148,7 @@ impl Ixgbe {
             _ => return Ok(true),
         };
         if !core::mem::replace(&mut self.link.told_it_stays_up, true) {
-            let port = self.device.function.address();
+            let port = self.device.pci.address();
             log::warn!("port {port}: its link cannot follow its peer's down, as {reason}");
         }
         Ok(false)

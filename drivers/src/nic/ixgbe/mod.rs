@@ -15,10 +15,9 @@ mod serial;
 use super::counters::Counter;
 use super::intel::{Arbiter, Device, Rings, Semaphores};
 use super::{CardCounters, NicError, Settings};
-use crate::pci::Function;
+use crate::pci::Endpoint;
 use link::LinkState;
 use registers as reg;
-use ringfence_base::Machine;
 
 /// RSS reaches this many queues on every chip, and each can have its own counters.
 const MAX_QUEUES: usize = 16;
@@ -85,13 +84,8 @@ pub(super) struct Ixgbe {
 }
 
 impl Ixgbe {
-    pub(super) fn new(
-        function: &Function,
-        machine: &dyn Machine,
-        chip: Chip,
-        settings: Settings,
-    ) -> Result<Self, NicError> {
-        let device = Device::new(function, machine)?;
+    pub(super) fn new(pci: &Endpoint, chip: Chip, settings: Settings) -> Result<Self, NicError> {
+        let device = Device::new(pci)?;
         Ok(Self {
             rings: Rings::new(&device, &reg::RINGS, settings.simd),
             device,

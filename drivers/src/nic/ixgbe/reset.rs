@@ -86,7 +86,7 @@ impl Ixgbe {
         let hlreg0 = device.read(reg::HLREG0)?;
         device.write(reg::HLREG0, hlreg0 | reg::HLREG0_LPBK);
         device.settle(3 * MILLISECOND).await?;
-        let drained = || !device.function.has_transactions_pending();
+        let drained = || !device.pci.has_transactions_pending();
         // Whatever is still pending then has timed out, and the second reset undoes its effects.
         let _ = device.clock.until(TRANSACTIONS_TIMEOUT, MILLISECOND, drained).await;
         device.switch(reg::GCR_EXT, reg::GCR_EXT_BUFFERS_CLEAR, true)?;

@@ -20,7 +20,7 @@ impl Ixgbe {
             log::warn!(
                 "port {}: the card's EEPROM has no settings for this kind of module, so the link \
                  may be poor; update the EEPROM or try another kind",
-                device.function.address()
+                device.pci.address()
             );
             return Ok(());
         };

@@ -5,11 +5,11 @@
 mod transport;
 
 use super::{CardCounters, Link, NicError, Settings};
-use crate::pci::Function;
+use crate::pci::Endpoint;
 use crate::queue::{BufferLayout, LONGEST_FRAME, Ring, RxQueue, TxQueue};
 use crate::queue::{SplitRing, VIRTIO_HEADER_BYTES, VirtioRx, VirtioTx};
 use core::time::Duration;
-use ringfence_base::{Clock, Iova, Machine, Mmio, yield_now};
+use ringfence_base::{Clock, Iova, Mmio, yield_now};
 use ringfence_types::MacAddress;
 use transport::Transport;
 
@@ -64,7 +64,7 @@ struct Queue {
 
 pub(super) struct Virtio {
     transport: Transport,
-    function: Function,
+    pci: Endpoint,
     clock: Clock,
     allow_iommu_bypass: bool,
     features: u64,
@@ -76,13 +76,9 @@ pub(super) struct Virtio {
 
 impl Virtio {
     /// Resets the device, since only then does it say how long its queues may be.
-    pub(super) fn new(
-        function: &Function,
-        machine: &dyn Machine,
-        settings: Settings,
-    ) -> Result<Self, NicError> {
-        let (transport, clock) = (Transport::new(function, machine)?, machine.clock());
-        function.enable_registers();
+    pub(super) fn new(pci: &Endpoint, settings: Settings) -> Result<Self, NicError> {
+        let (transport, clock) = (Transport::new(pci)?, pci.clock().clone());
+        pci.enable_registers();
         transport.common.write8(STATUS, 0);
         let finished = clock.spin_until(RESET_TIMEOUT, || transport.common.read8(STATUS) == 0);
         finished.map_err(|_| reset_failure(&transport))?;
@@ -91,7 +87,7 @@ impl Virtio {
             receive: Queue::probe(&transport, RECEIVE)?,
             transmit: Queue::probe(&transport, TRANSMIT)?,
             transport,
-            function: function.clone(),
+            pci: pci.clone(),
             clock,
             allow_iommu_bypass: settings.allow_iommu_bypass,
             counters: CardCounters::default(),
@@ -138,7 +134,7 @@ impl Virtio {
             return Ok(MacAddress(core::array::from_fn(|at| self.transport.device.read8(at))));
         }
         // A locally administered address that is the same on every boot.
-        let address = self.function.address();
+        let address = self.pci.address();
         let ([a, b], [c, d]) =
             (address.segment.to_be_bytes(), address.requester_id().to_be_bytes());
         Ok(MacAddress([0x02, 0x00, a, b, c, d]))

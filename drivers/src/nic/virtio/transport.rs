@@ -1,8 +1,8 @@
 //! Finding the register blocks of a modern virtio PCI device (Linux 6.12, linux/virtio_pci.h).
 
 use crate::nic::NicError;
-use crate::pci::Function;
-use ringfence_base::{Machine, Mmio};
+use crate::pci::Endpoint;
+use ringfence_base::Mmio;
 
 const VENDOR_CAPABILITY: u8 = 0x09;
 const CAPABILITY_TYPE: usize = 3;
@@ -26,10 +26,10 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub(super) fn new(function: &Function, machine: &dyn Machine) -> Result<Self, NicError> {
-        let block = |kind, needed| Block::find(function, machine, kind, needed);
+    pub(super) fn new(pci: &Endpoint) -> Result<Self, NicError> {
+        let block = |kind, needed| Block::find(pci, kind, needed);
         let notify = block(NOTIFY, size_of::<u16>())?;
-        let multiplier = function.config().read32(notify.capability + CAPABILITY_MULTIPLIER);
+        let multiplier = pci.read_config32(notify.capability + CAPABILITY_MULTIPLIER);
         Ok(Self {
             common: block(COMMON, COMMON_BYTES)?.registers,
             device: block(DEVICE, DEVICE_BYTES)?.registers,
@@ -55,33 +55,22 @@ struct Block {
 
 impl Block {
     /// The first block of `kind` that can be used. A device may offer others, in I/O space.
-    fn find(
-        function: &Function,
-        machine: &dyn Machine,
-        kind: u8,
-        needed: usize,
-    ) -> Result<Self, NicError> {
+    fn find(pci: &Endpoint, kind: u8, needed: usize) -> Result<Self, NicError> {
         let mut outcome = Err(NicError::BadVirtio(
             "it has only the legacy interface; give it disable-modern=off",
         ));
-        for capability in function.capabilities(VENDOR_CAPABILITY) {
-            if outcome.is_err() && function.config().read8(capability + CAPABILITY_TYPE) == kind {
-                outcome = Self::map(function, machine, capability, needed);
+        for capability in pci.capabilities(VENDOR_CAPABILITY) {
+            if outcome.is_err() && pci.read_config8(capability + CAPABILITY_TYPE) == kind {
+                outcome = Self::map(pci, capability, needed);
             }
         }
         outcome
     }
 
-    fn map(
-        function: &Function,
-        machine: &dyn Machine,
-        capability: usize,
-        needed: usize,
-    ) -> Result<Self, NicError> {
-        let config = function.config();
-        let offset = config.read32(capability + CAPABILITY_OFFSET) as usize;
-        let len = config.read32(capability + CAPABILITY_LENGTH) as usize;
-        let bar = function.map_bar(machine, config.read8(capability + CAPABILITY_BAR).into(), 0)?;
+    fn map(pci: &Endpoint, capability: usize, needed: usize) -> Result<Self, NicError> {
+        let offset = pci.read_config32(capability + CAPABILITY_OFFSET) as usize;
+        let len = pci.read_config32(capability + CAPABILITY_LENGTH) as usize;
+        let bar = pci.map_bar(pci.read_config8(capability + CAPABILITY_BAR).into(), 0)?;
         bar.window(offset, len)
             .filter(|_| len >= needed && offset.is_multiple_of(size_of::<u32>()))
             .map(|registers| Self { capability, registers })

@@ -60,9 +60,22 @@ pub(crate) struct Claims(Vec<Claim>);
 impl Claims {
     /// Fails if an earlier claim stands in the way of one of `kind`.
     pub(crate) fn check(&self, kind: Kind, range: &Range<u64>) -> Result<(), ClaimError> {
+        self.check_against(range, |earlier| !kind.may_overlap(earlier))
+    }
+
+    /// Fails if a claim that is not shared overlaps `range`.
+    pub(crate) fn check_owners(&self, range: &Range<u64>) -> Result<(), ClaimError> {
+        self.check_against(range, |earlier| earlier != Kind::Chipset)
+    }
+
+    fn check_against(
+        &self,
+        range: &Range<u64>,
+        counts: impl Fn(Kind) -> bool,
+    ) -> Result<(), ClaimError> {
         let overlaps =
-            |claim: &&Claim| claim.range.start < range.end && range.start < claim.range.end;
-        match self.0.iter().filter(overlaps).find(|claim| !kind.may_overlap(claim.kind)) {
+            |claim: &Claim| claim.range.start < range.end && range.start < claim.range.end;
+        match self.0.iter().find(|claim| counts(claim.kind) && overlaps(claim)) {
             Some(first) => {
                 Err(ClaimError::Taken { owner: first.owner.clone(), range: first.range.clone() })
             }

@@ -1,7 +1,7 @@
 //! Ownership of the machine: its clock, its memory, and registers that are claimed once.
 
 use crate::claims::{Claims, Kind};
-use crate::{ClaimError, Clock, Machine, Mmio, OutOfMemory, Pages};
+use crate::{ClaimError, Clock, Direction, Machine, Mmio, OutOfMemory, Pages, Pool};
 use alloc::sync::Arc;
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering};
@@ -42,7 +42,7 @@ impl Platform {
         self.0.machine.clock()
     }
 
-    /// Zeroed, physically contiguous memory, as [`Machine::allocate`] describes.
+    /// Memory for an IOMMU's tables and queues, as [`Machine::allocate`] describes.
     pub fn allocate(
         &self,
         len: usize,
@@ -50,6 +50,17 @@ impl Platform {
         node: Option<u32>,
     ) -> Result<Pages, OutOfMemory> {
         self.0.machine.allocate(len, align, node)
+    }
+
+    /// Fresh memory for DMA, as [`Machine::allocate`] describes. It is never seen as anything but a
+    /// pool of this direction, so it can be mapped with no other permission.
+    pub fn pool<D: Direction>(
+        &self,
+        len: usize,
+        align: usize,
+        node: Option<u32>,
+    ) -> Result<Pool<D>, OutOfMemory> {
+        self.allocate(len, align, node).map(Pool::dedicate)
     }
 
     /// Writes cache lines to memory, as [`Machine::flush`] describes.
@@ -63,6 +74,12 @@ impl Platform {
         self.map(Kind::Exclusive, owner, physical, len)
     }
 
+    /// Fails if any of `range` has an owner. Chipset registers do not count, since they may rightly
+    /// lie within a BAR, as a framebuffer or a UART does.
+    pub fn check_unclaimed(&self, range: &Range<u64>) -> Result<(), ClaimError> {
+        self.0.claims.lock().check_owners(range)
+    }
+
     /// Keeps `range` from every later claim, without mapping it. It may overlap earlier claims.
     pub fn reserve(&self, owner: &str, range: Range<u64>) {
         self.record(Kind::Exclusive, owner, range);
@@ -72,6 +89,11 @@ impl Platform {
     /// firmware lists is reserved before PCI is scanned, whether or not it will be used.
     pub fn reserve_for_iommu(&self, owner: &str, range: Range<u64>) {
         self.record(Kind::Iommu, owner, range);
+    }
+
+    /// Keeps `range` from every BAR, as [`Platform::share`] does, without mapping it.
+    pub fn reserve_shared(&self, owner: &str, range: Range<u64>) {
+        self.record(Kind::Chipset, owner, range);
     }
 
     /// The right to program the IOMMU. Only the first call gets it.

@@ -5,9 +5,23 @@ use core::marker::PhantomData;
 use ringfence_types::PageSize;
 
 /// Which way the bytes of a [`Pool`] flow.
-pub trait Direction {
+pub trait Direction: sealed::Sealed {
     /// What the pool's own device may do.
     const ACCESS: Access;
+}
+
+mod sealed {
+    /// A fourth direction could map receive buffers as readable, or frames as rings.
+    pub trait Sealed {}
+
+    #[cfg(feature = "unchecked")]
+    impl<T: ?Sized> Sealed for T {}
+    #[cfg(not(feature = "unchecked"))]
+    const _: () = {
+        impl Sealed for super::DeviceWrites {}
+        impl Sealed for super::DeviceReads {}
+        impl Sealed for super::Descriptors {}
+    };
 }
 
 /// Receive buffers.
@@ -40,8 +54,14 @@ impl<D> Clone for Pool<D> {
 }
 
 impl<D: Direction> Pool<D> {
-    /// Dedicates freshly allocated, and so zeroed, `pages` to DMA.
+    /// Dedicates freshly allocated, and so zeroed, `pages` to DMA. They could have been mapped
+    /// already, with any permission, so the image uses [`Platform::pool`](crate::Platform::pool).
+    #[cfg(feature = "unchecked")]
     pub fn new(pages: Pages) -> Self {
+        Self::dedicate(pages)
+    }
+
+    pub(crate) fn dedicate(pages: Pages) -> Self {
         let page = PageSize::Size4K.bytes();
         assert!(
             pages.range(0, 0).addr().get().is_multiple_of(page)
@@ -58,7 +78,7 @@ impl<D: Direction> Pool<D> {
 
     /// The `len` bytes at `offset`, both multiples of 4 KiB, as a pool of their own.
     pub fn part(&self, offset: usize, len: usize) -> Self {
-        Self::new(self.pages.part(offset, len))
+        Self::dedicate(self.pages.part(offset, len))
     }
 
     /// Lets the devices of `domain` use the pool in its direction.

@@ -71,6 +71,12 @@ impl<S: RangeStorage> RangeSet<S> {
         Self(S::EMPTY)
     }
 
+    /// Where the ranges are kept, for an owner that gives them more room.
+    #[doc(hidden)]
+    pub fn storage_mut(&mut self) -> &mut S {
+        &mut self.0
+    }
+
     /// The ranges, lowest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Range<u64>> + '_ {
         self.0.iter().cloned()

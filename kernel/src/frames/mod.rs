@@ -1,7 +1,11 @@
 //! Hands out physical memory.
 
+mod slots;
+
+use core::iter;
 use core::ops::Range;
-use ringfence_types::FixedRangeSet;
+use ringfence_types::RangeSet;
+use slots::Slots;
 
 /// The size of a small page.
 pub const PAGE: u64 = 4096;
@@ -20,13 +24,18 @@ pub fn pages_around(range: Range<u64>) -> Range<u64> {
 ///
 /// The lowest fit is always taken. Boot ROMs keep their rings at the top of memory, where a NIC
 /// that they left running may still write, and small blocks stay together, sparing aligned ones.
-#[derive(Default)]
-pub struct Frames(FixedRangeSet);
+pub struct Frames(RangeSet<Slots>);
+
+impl Default for Frames {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Frames {
     /// No memory.
     pub const fn new() -> Self {
-        Self(FixedRangeSet::new())
+        Self(RangeSet::new())
     }
 
     /// Makes `range` free.
@@ -46,15 +55,28 @@ impl Frames {
         align: u64,
         preferred: impl IntoIterator<Item = Range<u64>>,
     ) -> Option<u64> {
-        let fit = |window: Range<u64>| {
-            self.0.iter().find_map(|free| {
-                let start = free.start.max(window.start).checked_next_multiple_of(align)?;
-                (start.checked_add(len)? <= free.end.min(window.end)).then_some(start)
-            })
-        };
-        let start = preferred.into_iter().find_map(fit).or_else(|| fit(0..u64::MAX))?;
+        let mut windows = preferred.into_iter().chain(iter::once(0..u64::MAX));
+        windows.find_map(|window| self.take_within(len, align, window))
+    }
+
+    /// Takes exactly `len` bytes at a multiple of `align`, from `window` or not at all.
+    pub fn take_within(&mut self, len: u64, align: u64, window: Range<u64>) -> Option<u64> {
+        let start = self.0.iter().find_map(|free| {
+            let start = free.start.max(window.start).checked_next_multiple_of(align)?;
+            (start.checked_add(len)? <= free.end.min(window.end)).then_some(start)
+        })?;
         self.0.remove(start..start + len);
         Some(start)
+    }
+
+    /// Makes sure that the next change forgets no free range, of which it can otherwise list 256.
+    /// A list that is nearly full moves to twice the room in free frames: `adopt` gets their
+    /// address, and returns that many slots there. The room that it leaves is not reused.
+    pub fn make_room(&mut self, adopt: impl FnOnce(u64, usize) -> &'static mut [Range<u64>]) {
+        let Some(count) = self.0.storage_mut().wanted() else { return };
+        if let Some(start) = self.take((count * size_of::<Range<u64>>()) as u64, PAGE, []) {
+            self.0.storage_mut().move_to(adopt(start, count));
+        }
     }
 }
 
@@ -87,12 +109,39 @@ mod tests {
         assert_eq!(frames.take(2 * MIB, 2 * MIB, node()), Some(0));
     }
 
+    /// Takes 4,000 blocks, frees every other one and then the rest. Returns the bytes lost.
+    fn lost_to_fragments(mut before_each_change: impl FnMut(&mut Frames)) -> u64 {
+        const BLOCK: u64 = 4 * PAGE;
+        let mut frames = Frames::new();
+        frames.give(0..GIB);
+        let blocks: Vec<_> = (0..4000).map(|_| frames.take(BLOCK, PAGE, []).unwrap()).collect();
+        for &start in blocks.iter().step_by(2).chain(blocks[1..].iter().step_by(2)) {
+            before_each_change(&mut frames);
+            frames.give(start..start + BLOCK);
+        }
+        GIB - frames.free()
+    }
+
+    #[test]
+    fn thousands_of_free_ranges_cost_only_the_room_to_list_them() {
+        assert!(lost_to_fragments(|_| {}) > 16 * MIB, "the pattern overflows a fixed list");
+        let mut adopted = 0;
+        let lost = lost_to_fragments(|frames| {
+            frames.make_room(|_, count| {
+                adopted += count * size_of::<Range<u64>>();
+                vec![0..0; count].leak()
+            });
+        });
+        assert_eq!(lost, adopted as u64);
+        assert!(lost < 64 << 10);
+    }
+
     proptest! {
         #[test]
         fn blocks_are_aligned_apart_and_accounted_for(
             requests in prop::collection::vec((1..700u64, 0..10u32), 0..60),
         ) {
-            let (mut frames, mut taken) = (Frames::new(), FixedRangeSet::new());
+            let (mut frames, mut taken) = (Frames::new(), <RangeSet>::new());
             frames.give(MIB..65 * MIB);
             for (len, align) in requests.into_iter().map(|(len, order)| (len * PAGE, PAGE << order)) {
                 let Some(start) = frames.take(len, align, []) else { continue };

@@ -1,0 +1,71 @@
+//! The firmware's tables, and the devices that they name.
+//!
+//! The tables stay here, and no function takes an address from its caller. A forged table
+//! therefore cannot lead to registers.
+
+use crate::memory::{self, FirmwareMemory};
+use crate::{apic, clock, console, machine};
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use ringfence_appliance::{Devices, EcamRegion, FirmwareTable};
+use ringfence_config::Console;
+use ringfence_kernel::acpi::{self, Ecam, Tables};
+use ringfence_kernel::reset::Reset;
+use ringfence_kernel::watchdog::{self, Watchdog};
+use spin::LazyLock;
+
+/// The bytes of an I/O APIC's registers.
+const IO_APIC_SIZE: u64 = 1024;
+
+static TABLES: LazyLock<Tables> =
+    LazyLock::new(|| Tables::read(&table_memory(), memory::boot_info().rsdp));
+
+fn table_memory() -> FirmwareMemory {
+    // SAFETY: the ACPI parser follows only the firmware's own pointers.
+    unsafe { FirmwareMemory::new() }
+}
+
+/// The ACPI tables, which the first call reads.
+pub fn tables() -> &'static Tables {
+    &TABLES
+}
+
+/// Measures the clock against a timer of the chipset.
+pub fn calibrate_clock() {
+    // SAFETY: these are the firmware's tables.
+    unsafe { clock::calibrate(&TABLES) }
+}
+
+/// Opens the UART that `choice` names, or else the firmware's, or else the first.
+pub fn choose_serial(choice: Console) {
+    // SAFETY: this is the firmware's table.
+    unsafe { console::choose_serial(choice, TABLES.spcr) }
+}
+
+/// The ways to restart the machine.
+pub fn reset() -> Reset {
+    // SAFETY: it opens the FADT's reset register and a PC's two reset ports.
+    Reset::new(&TABLES.fadt, &unsafe { machine::chipset("the reset register") })
+}
+
+/// The watchdog that the WDAT table describes, or the chipset's own.
+pub fn watchdog() -> Result<Box<dyn Watchdog>, watchdog::Error> {
+    // SAFETY: it opens what the table or the chipset's own registers name.
+    watchdog::find(TABLES.wdat.as_ref(), &unsafe { machine::chipset("the watchdog") })
+}
+
+/// Claims the interrupt controllers, scans PCI and stops its bus masters. Only the first call can.
+pub fn stop_devices() -> Option<Devices> {
+    // SAFETY: every address below is from the firmware's tables.
+    let platform = unsafe { machine::platform() };
+    let token = platform.take_iommu_token()?;
+    apic::local();
+    let rsdp = memory::boot_info().rsdp;
+    for start in acpi::io_apics(&table_memory(), rsdp) {
+        platform.reserve("an I/O APIC", start..start + IO_APIC_SIZE);
+    }
+    let region = |Ecam { segment, base, buses }| EcamRegion { segment, base, buses };
+    let ecam: Vec<_> = TABLES.ecam.iter().cloned().map(region).collect();
+    let iommu = FirmwareTable::read(|signature| acpi::table(&table_memory(), rsdp, signature));
+    Some(Devices::stop(token, &ecam, iommu, memory::ours().collect()))
+}
