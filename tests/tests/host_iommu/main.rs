@@ -24,6 +24,7 @@ macro_rules! test_the_interface {
                 mapping::an_unmap_that_names_no_whole_mapping_changes_nothing
                 mapping::deferred_unmaps_linger_for_at_most_250_unmaps_or_10_ms
                 mapping::detaching_closes_the_deferred_window_at_once
+                mapping::detaching_one_function_leaves_the_other_exact
                 mutation::every_flush_and_invalidation_is_needed
                 none::with_no_protection_devices_use_physical_addresses_whatever_firmware_left
                 take_over::the_registers_are_kept_from_drivers_however_the_take_over_ends

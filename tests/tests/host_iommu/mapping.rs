@@ -164,3 +164,15 @@ pub fn detaching_closes_the_deferred_window_at_once<M: Model>() {
         checked.assert_exact();
     }
 }
+
+/// A domain with no function attached needs no invalidations, but one with any left does.
+pub fn detaching_one_function_leaves_the_other_exact<M: Model>() {
+    let (machine, iommu) = M::typical();
+    let mut checked = CheckedDomain::new(&machine, &iommu, &[PORT_A, PORT_B], Default::default());
+    [PORT_A, PORT_B].into_iter().for_each(|port| checked.set_attached(port, true));
+    checked.map(PAGE, PAGE, Access::Write).unwrap();
+    checked.set_attached(PORT_B, false);
+    checked.assert_exact();
+    checked.unmap(0).unwrap();
+    checked.assert_exact();
+}
