@@ -1,172 +1,150 @@
 //! Puts a box together: ports into domains, queues into lanes, lanes onto cores.
 
-use crate::Host;
-use crate::guard::Guard;
-use crate::lanes::Builder;
-use crate::layout::{Candidate, Layout, Role};
-use crate::management::ManagementPort;
-use crate::port::Port;
-use crate::refusal::Refusal;
-use crate::running::Running;
-use crate::site::Site;
-use crate::supervisor::Supervisor;
-use crate::survey::{Opened, Survey};
+use crate::cores::Lanes;
+use crate::device::Confined;
+use crate::executor::Executor;
+use crate::host::Host;
+use crate::isolation::Isolation;
+use crate::jobs::{Builder, Job, Plan, Role, assign_ports, wanted_ports};
+use crate::port::{Candidate, Discovery, Port, PortSetup, QueueSizes};
+use crate::problem::Problem;
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
-use alloc::format;
 use alloc::rc::Rc;
-use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use core::cell::RefCell;
-use ringfence_base::Simd;
+use ringfence_base::{Platform, Simd};
 use ringfence_config::{Config, Vector};
-use ringfence_drivers::nic::{NicError, Settings};
+use ringfence_drivers::nic::Settings;
 use ringfence_drivers::pci::Bus;
-use ringfence_forward::policy::filter::Filter;
-use ringfence_iommu::{Domain, DomainOptions};
-use ringfence_manage::PortStatus;
+use ringfence_forward::{Pipeline, Worker};
 use ringfence_types::PciAddress;
 
+/// All that runs in a box. Nothing masters the bus until the supervisors are first polled.
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub(crate) jobs: Vec<Box<dyn Job>>,
+    /// In order of address.
+    pub(crate) ports: Vec<Rc<Port>>,
+    pub(crate) supervisors: Executor<'static>,
+    pub(crate) workers: BTreeMap<usize, Worker>,
+}
+
+impl Parts {
+    /// Every confined device, of whatever kind.
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &Confined> {
+        self.ports.iter().map(|port| &*port.device)
+    }
+}
+
 pub(crate) struct Assembly<'a> {
+    pub(crate) platform: &'a Platform,
     pub(crate) host: &'a Host,
+    /// Only the settings that hold for the whole box are read here. Jobs have read their own.
     pub(crate) config: &'a Config,
     pub(crate) bus: &'a Bus,
-    pub(crate) guard: &'a mut Guard,
-    pub(crate) survey: &'a mut Survey,
+    pub(crate) isolation: &'a Isolation,
+    pub(crate) discovery: &'a mut Discovery,
+    pub(crate) simd: Simd,
+}
+
+/// The vector instructions that the configuration allows and the CPU has.
+pub(crate) fn choose_simd(config: &Config) -> Simd {
+    let simd = if config.vector == Vector::Auto { Simd::detect() } else { Simd::BASELINE };
+    log::info!("descriptors: {}", if simd.has_avx2() { "AVX2" } else { "scalar" });
+    simd
 }
 
 impl Assembly<'_> {
-    /// Nothing masters the bus until the result is first stepped.
-    pub(crate) fn run(&mut self, wanted: &[bool]) -> Result<Running, Refusal> {
-        log::info!("descriptors: {}", if self.simd().has_avx2() { "AVX2" } else { "scalar" });
-        let opened = self.open(wanted);
-        let layout = Layout::new(self.config, &self.survey.candidates)?;
-        let filter = self.filter(&layout)?;
-        let shared = self.shared_domain(&layout)?;
-        self.join(layout, opened, filter, shared)
+    pub(crate) fn build(&mut self, plans: Vec<Plan>) -> Result<Parts, Problem> {
+        let (config, clock) = (self.config, self.platform.clock());
+        let settings = Settings {
+            flow_control: config.flow_control,
+            allow_iommu_bypass: !self.isolation.iommu.confines(),
+            simd: self.simd,
+        };
+        let wanted = wanted_ports(&plans, &self.discovery.candidates);
+        self.discovery.open(&wanted, self.bus, &clock, settings);
+        let candidates = self.discovery.candidates.clone();
+        let roles = plans.iter().map(|plan| plan.role);
+        let assigned: Vec<_> = roles.zip(assign_ports(&plans, &candidates)?).collect();
+        let mut setups = self.confine(&assigned)?;
+
+        let jobs_with = |role| assigned.iter().filter(move |(other, _)| *other == role).count();
+        // Each core that copies needs a transmit queue of its own on the mirror port.
+        let mirrors = assigned.iter().zip(&setups).filter(|((role, _), _)| *role == Role::Mirror);
+        let mirror_queues = mirrors.flat_map(|(_, ports)| ports).map(PortSetup::max_queues);
+        let cores = mirror_queues.fold(config.cores.min(self.host.cores.len()), usize::min);
+        let wire_cores = cores.saturating_sub(jobs_with(Role::Bridge) + jobs_with(Role::Generator));
+        let mut builder = Builder {
+            lanes: Lanes::new(&self.host.cores, cores, config.batch),
+            clock: clock.clone(),
+            batch_size: config.batch,
+            queues_per_direction: wire_cores.div_ceil(2 * jobs_with(Role::Wire).max(1)),
+            candidates: &candidates,
+            forwarding: &addresses(&assigned, Role::forwards),
+        };
+
+        let mut parts = Parts::default();
+        for (plan, ports) in plans.into_iter().zip(&mut setups) {
+            parts.jobs.push((plan.build)(ports, &mut builder)?);
+        }
+        let mut lanes = builder.lanes;
+        for core in lanes.copying_cores() {
+            let jobs = parts.jobs.iter_mut();
+            let pipeline = jobs.fold(Pipeline::default(), |so_far, job| job.extend(core, so_far));
+            lanes.copy_lane(core).set_pipeline(pipeline);
+        }
+
+        let mut setups: Vec<_> = setups.into_iter().flatten().collect();
+        setups.sort_by_key(|setup| setup.port.device.address());
+        for mut setup in setups {
+            add_missing_queues(&mut setup, &mut lanes)?;
+            parts.ports.push(setup.port.clone());
+            parts.supervisors.spawn(setup.into_supervisor(clock.clone()));
+        }
+        parts.workers = lanes.into_workers(&clock);
+        Ok(parts)
     }
 
-    /// After a refusal: a box that forwards nothing, but can say why over the network.
-    pub(crate) fn run_management_alone(&mut self) -> Option<Running> {
-        let layout = Layout::of_management(self.config, &self.survey.candidates)?;
-        let wanted: Vec<_> = layout.roles.iter().map(|role| *role != Role::Unused).collect();
-        let opened = self.open(&wanted);
-        let running = self.join(layout, opened, None, None);
-        running.inspect_err(|Refusal(problem)| log::error!("no management port: {problem}")).ok()
-    }
-
-    fn simd(&self) -> Simd {
-        if self.config.vector == Vector::Auto { Simd::detect() } else { Simd::BASELINE }
-    }
-
-    fn open(&mut self, wanted: &[bool]) -> Vec<Option<Result<Opened, NicError>>> {
-        let Config { protection, flow_control, .. } = *self.config;
-        let allow_iommu_bypass = !protection.mode().translates;
-        let settings = Settings { flow_control, allow_iommu_bypass, simd: self.simd() };
-        self.survey.open(self.bus, &self.host.platform.clock(), wanted, settings)
-    }
-
-    fn join(
+    /// Gives each job's ports their domains. The management port shares none, in any mode.
+    fn confine(
         &mut self,
-        layout: Layout,
-        opened: Vec<Option<Result<Opened, NicError>>>,
-        filter: Option<Filter>,
-        shared: Option<Domain>,
-    ) -> Result<Running, Refusal> {
-        let (host, config, simd) = (self.host, self.config, self.simd());
-        let (mut sites, mut resets) = (BTreeMap::new(), Vec::new());
-        for (index, port) in opened.into_iter().enumerate() {
-            let role = layout.roles[index];
-            let Some(port) = port.filter(|_| role != Role::Unused) else { continue };
-            let Opened { nic, reset } = usable(port, self.survey.candidates[index].address)?;
-            let port = self.port(index, role, shared.as_ref())?;
-            let node = self.guard.iommu.node_of(port.function.address());
-            let port = Rc::new(RefCell::new(port));
-            sites.insert(index, Site::new(nic, port, node, host.platform.clone(), config, simd));
-            resets.push(reset);
-        }
-
-        let mut lanes = Builder::new(config, host, &layout, &mut sites).build(&layout, filter)?;
-        let ports: BTreeMap<_, _> =
-            sites.iter().map(|(&index, site)| (index, site.port.clone())).collect();
-        let management = lanes.management.take().zip(layout.management);
-        let management = management
-            .map(|(endpoint, index)| ManagementPort::new(endpoint, ports[&index].clone()));
-        let clock = host.platform.clock();
-        let supervisors = sites
-            .into_values()
-            .zip(resets)
-            .map(|(site, reset)| Supervisor::new(site.nic, site.port, clock.clone()).run(reset));
-        Ok(Running::new(layout, ports, supervisors, lanes, management, clock.clone()))
-    }
-
-    fn filter(&self, layout: &Layout) -> Result<Option<Filter>, Refusal> {
-        let resolve = |id| {
-            let port = self.survey.candidates.iter().position(|port| port.is(id));
-            port.filter(|&port| matches!(layout.roles[port], Role::Wire | Role::Bridge))
+        jobs: &[(Role, Vec<&Candidate>)],
+    ) -> Result<Vec<Vec<PortSetup>>, Problem> {
+        let may_share = |role| role != Role::Management;
+        let shared = self.isolation.shared_domain(&addresses(jobs, may_share))?;
+        let Config { ring, buffer, .. } = *self.config;
+        let sizes = QueueSizes { entries: ring as u32, buffer, simd: self.simd };
+        let mut set_up = |role: Role, port: &Candidate| {
+            let domain = match shared.clone().filter(|_| may_share(role)) {
+                Some(shared) => shared,
+                None => self.isolation.own_domain(port.address)?,
+            };
+            let place = (self.platform, domain, self.isolation.iommu.node_of(port.address));
+            let names = (role.name(), port.name(&self.config.ports));
+            PortSetup::new(self.discovery, port, names, place, sizes)
         };
-        let compile = || Filter::compile(&self.config.rules, self.config.default_action, resolve);
-        Ok(self.config.inspects_frames().then(compile).transpose()?)
-    }
-
-    /// The one domain of `protection=shared`. The management port stays out even of that.
-    fn shared_domain(&self, layout: &Layout) -> Result<Option<Domain>, Refusal> {
-        let mode = self.config.protection.mode();
-        if !mode.shared_domain {
-            return Ok(None);
-        }
-        let ports = self.survey.candidates.iter().zip(&layout.roles);
-        let members = ports.filter(|(_, role)| !matches!(role, Role::Unused | Role::Management));
-        let members: Vec<_> = members.map(|(port, _)| port.address).collect();
-        let options = DomainOptions {
-            page_size: self.config.page_size,
-            read_write: mode.read_write,
-            deferred: mode.deferred_invalidation,
+        let of_job = |(role, ports): &(Role, Vec<_>)| {
+            ports.iter().map(|port: &&Candidate| set_up(*role, port)).collect()
         };
-        Ok(Some(self.guard.iommu.domain(&members, options)?))
-    }
-
-    fn port(&mut self, index: usize, role: Role, shared: Option<&Domain>) -> Result<Port, Refusal> {
-        let function = self.survey.functions[index].clone();
-        let weaknesses = self.guard.confine(&function)?;
-        let domain = match shared.filter(|_| role != Role::Management) {
-            Some(shared) => shared.clone(),
-            None => {
-                let deferred = self.config.protection.mode().deferred_invalidation;
-                let options =
-                    DomainOptions { page_size: self.config.page_size, read_write: false, deferred };
-                self.guard.iommu.domain(&[function.address()], options)?
-            }
-        };
-        let status = PortStatus {
-            role: role.name(),
-            ..idle_status(&self.survey.candidates[index], self.config)
-        };
-        Ok(Port { weaknesses, ..Port::new(function, domain, label(&status), status) })
+        jobs.iter().map(of_job).collect()
     }
 }
 
-/// A failed reset is tried again later, unless no reset could ever mend it.
-fn usable(port: Result<Opened, NicError>, address: PciAddress) -> Result<Opened, Refusal> {
-    match port {
-        Err(error)
-        | Ok(Opened {
-            reset: Err(error @ (NicError::BypassesIommu | NicError::BadVirtio(_))),
-            ..
-        }) => Err(Refusal(format!("port {address}: {error}"))),
-        Ok(port) => Ok(port),
-    }
+/// The ports of the jobs whose role is `chosen`, in the jobs' order.
+fn addresses(jobs: &[(Role, Vec<&Candidate>)], chosen: impl Fn(Role) -> bool) -> Vec<PciAddress> {
+    let ports = jobs.iter().filter(|(role, _)| chosen(*role)).flat_map(|(_, ports)| ports);
+    ports.map(|port| port.address).collect()
 }
 
-/// The status of a port that is not at work.
-pub(crate) fn idle_status(port: &Candidate, config: &Config) -> PortStatus {
-    let name =
-        config.ports.iter().find(|named| port.is(named.address)).map(|named| named.name.clone());
-    PortStatus { name, mac: port.mac, model: port.model.into(), ..PortStatus::new(port.address) }
-}
-
-fn label(port: &PortStatus) -> String {
-    match &port.name {
-        Some(name) => format!("{} ({name})", port.address),
-        None => port.address.to_string(),
+/// A card needs a queue each way, and what arrives on a port that only sends is still counted.
+fn add_missing_queues(setup: &mut PortSetup, lanes: &mut Lanes<'_>) -> Result<(), Problem> {
+    let core = lanes.busy_core();
+    if !setup.has_receiver() {
+        lanes.copy_lane(core).add_ignored(setup.buffered_receiver()?);
     }
+    if !setup.has_transmitter() {
+        lanes.copy_lane(core).add_transmitter(setup.buffered_transmitter()?);
+    }
+    Ok(())
 }

@@ -1,13 +1,17 @@
 //! The signatures of release 0.1. Each call makes a platform of its own, and so knows none of the
 //! others' claims.
 
-use crate::{Appliance, Devices, EcamRegion, FirmwareTable};
+use crate::appliance::Appliance;
+use crate::devices::Devices;
+use crate::host::Host;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
 use ringfence_base::{Machine, Platform};
 use ringfence_config::Config;
+use ringfence_drivers::pci::EcamRegion;
+use ringfence_iommu::FirmwareTable;
 
 /// The machine, as firmware describes it.
 pub struct Hardware {
@@ -41,11 +45,11 @@ pub fn stop_bus_masters(hardware: &Hardware) {
 impl Appliance {
     /// Now [`Appliance::new`].
     pub fn assemble(hardware: Hardware, config: &Config) -> Self {
-        Self::new(devices(&hardware), hardware.cores, hardware.seed, Ok(config))
+        Self::new(devices(&hardware), Host::new(hardware.cores, hardware.seed), Ok(config))
     }
 
     /// Now [`Appliance::new`], given the problem.
     pub fn refuse(hardware: Hardware, problem: String) -> Self {
-        Self::new(devices(&hardware), hardware.cores, hardware.seed, Err(problem))
+        Self::new(devices(&hardware), Host::new(hardware.cores, hardware.seed), Err(problem))
     }
 }

@@ -1,11 +1,11 @@
 //! The machine's devices, from the moment that they are stopped until the box is put together.
 
-use crate::guard;
 use alloc::vec::Vec;
-use core::ops::Range;
+use core::ops::{Range, RangeInclusive};
 use ringfence_base::IommuToken;
-use ringfence_drivers::pci::{Bus, EcamRegion};
-use ringfence_iommu::{FirmwareTable, Options};
+use ringfence_drivers::pci::{Bus, ChipsetMask, EcamRegion, Function};
+use ringfence_iommu::{FirmwareTable, Options, Topology};
+use ringfence_types::PciAddress;
 
 /// The scanned PCI bus with its masters stopped, and the right to program the IOMMU.
 /// [`Appliance::new`](crate::Appliance::new) takes it.
@@ -30,7 +30,34 @@ impl Devices {
     ) -> Self {
         firmware.reserve_registers(token.platform());
         let bus = Bus::enumerate(token.platform(), ecam);
-        guard::quiet_bus(&bus, &firmware, &Options { ram: ram.clone(), ..Options::default() });
+        stop_bus_masters(&bus, &firmware, &Options { ram: ram.clone(), ..Options::default() });
         Self { token, bus, firmware, ram }
+    }
+}
+
+/// Stops every bus master but those that firmware still drives. The box's own ports are stopped
+/// even if firmware reserves memory for them, since a boot ROM's rings lie outside that memory.
+pub(crate) fn stop_bus_masters(
+    bus: &Bus,
+    firmware: &FirmwareTable,
+    options: &Options,
+) -> Vec<ChipsetMask> {
+    let masks = bus.mask_chipset_errors();
+    bus.stop_bus_masters(&firmware.driven_by_firmware(&BusTopology(bus), options));
+    let ports = options.ports.iter().filter_map(|&port| bus.function(port));
+    ports.for_each(Function::disable_bus_master);
+    masks
+}
+
+/// The bus as the IOMMU needs to know it.
+pub(crate) struct BusTopology<'a>(pub(crate) &'a Bus);
+
+impl Topology for BusTopology<'_> {
+    fn functions(&self) -> Vec<PciAddress> {
+        self.0.functions().iter().map(Function::address).collect()
+    }
+
+    fn buses_behind(&self, bridge: PciAddress) -> Option<RangeInclusive<u8>> {
+        self.0.function(bridge)?.buses()
     }
 }

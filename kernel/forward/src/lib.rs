@@ -13,9 +13,9 @@ extern crate alloc;
 mod compat;
 mod control;
 mod copy;
-mod endpoint;
 mod generator;
 mod lane;
+mod local_port;
 pub mod policy;
 mod queue;
 mod stages;
@@ -28,9 +28,9 @@ pub use control::{
     Mailbox, QueueCounters, QueueError, QueueHandle, QueuePhase, QueueReport, Watch,
 };
 pub use copy::{BridgePort, CopyLane};
-pub use endpoint::Endpoint;
 pub use generator::{Generator, Measurement, Stream};
 pub use lane::{Lane, Update};
+pub use local_port::LocalPort;
 pub use queue::{BufferedReceiver, BufferedTransmitter, Geometry, Receiver, Transmitter};
 pub use ringfence_stage::DropCause;
 pub use stages::{FilterStage, Pipeline, Tap, TransmitterId};

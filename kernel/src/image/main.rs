@@ -19,6 +19,7 @@ mod paging;
 mod panic;
 mod run;
 mod runtime;
+mod stage;
 mod start;
 
 use exceptions::Handlers;

@@ -2,12 +2,12 @@
 
 #![forbid(unsafe_code)]
 
-use crate::{console, cores, cpu, firmware, heap, memory, panic, run};
+use crate::{console, cores, cpu, firmware, heap, memory, panic, run, stage};
 use alloc::format;
 use alloc::string::{String, ToString};
 use core::time::Duration;
 use log::{error, info, warn};
-use ringfence_appliance::Appliance;
+use ringfence_appliance::{Appliance, Host};
 use ringfence_boot::BootInfo;
 use ringfence_config::{Config, MAX_FILE_BYTES};
 use ringfence_kernel::acpi::Tables;
@@ -32,8 +32,11 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
     let others = cores::start(if problem.is_none() { config.cores } else { 0 });
     let own_node = tables.numa.node_of(cpu::id());
     let nodes = [own_node].into_iter().chain(others.iter().map(|core| core.node)).collect();
-    let mut appliance =
-        Appliance::new(devices, nodes, cpu::seed(), problem.map_or(Ok(&config), Err));
+    let mut appliance = Appliance::new(
+        devices,
+        stage::add_to(Host::new(nodes, cpu::seed())),
+        problem.map_or(Ok(&config), Err),
+    );
     panic::KILL_SWITCH.call_once(|| appliance.kill_switch());
     for (index, mut worker) in appliance.take_workers() {
         others[index - 1].run(move || {

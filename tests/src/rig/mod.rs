@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use ringfence_appliance::{Appliance, Devices, FirmwareTable, Worker};
+use ringfence_appliance::{Appliance, Devices, FirmwareTable, Host, Worker};
 use ringfence_base::{Platform, TimeSource};
 use ringfence_manage::{PortStatus, Status, Subject};
 use ringfence_model::{Card, CardConfig, Port};
+use ringfence_stage::Stage;
 use ringfence_types::PciAddress;
 use spin::lock_api::MutexGuard;
 
@@ -51,22 +52,36 @@ impl Rig {
     /// # Panics
     /// If `config` is not valid.
     pub fn with_cards(cards: impl IntoIterator<Item = Card>, config: &str) -> Self {
-        Self::on(Board::new(cards, false), config, "protection=off")
+        Self::on(Board::new(cards, false), config, "protection=off", |host| host)
     }
 
     /// The same behind a VT-d unit, with the protection that `config` asks for.
     pub fn with_vtd(cards: impl IntoIterator<Item = Card>, config: &str) -> Self {
-        Self::on(Board::new(cards, true), config, "")
+        Self::on(Board::new(cards, true), config, "", |host| host)
+    }
+
+    /// The same with a custom stage, called `test`, in its image.
+    pub fn with_stage(
+        cards: impl IntoIterator<Item = Card>,
+        config: &str,
+        create: fn() -> Box<dyn Stage>,
+    ) -> Self {
+        Self::on(Board::new(cards, true), config, "", |host| host.with_stage("test", create))
     }
 
     /// One friendly card behind a VT-d unit, and a port at 00:1e.0 whose BAR holds `bar`.
     pub fn with_root_bus_card(bar: u32, config: &str) -> Self {
         let board = Board::new([Card::new(CardConfig::default())], true);
         board.add_root_bus_card(Card::new(CardConfig::default()), bar);
-        Self::on(board, config, "")
+        Self::on(board, config, "", |host| host)
     }
 
-    fn on(board: Arc<Board>, config: &str, command_line: &str) -> Self {
+    fn on(
+        board: Arc<Board>,
+        config: &str,
+        command_line: &str,
+        host: impl FnOnce(Host) -> Host,
+    ) -> Self {
         let config = ringfence_config::load(Some(config.as_bytes()), command_line);
         let config = config.unwrap_or_else(|error| panic!("bad configuration: {error}"));
         journal::begin();
@@ -74,7 +89,8 @@ impl Rig {
         let firmware =
             FirmwareTable::read(|name| (name == "DMAR" && board.vtd.is_some()).then(Vtd::dmar));
         let devices = Devices::stop(token, &[board.ecam()], firmware, vec![board::RAM]);
-        let mut appliance = Appliance::new(devices, vec![None; config.cores], 1, Ok(&config));
+        let mut appliance =
+            Appliance::new(devices, host(Host::new(vec![None; config.cores], 1)), Ok(&config));
         let workers = appliance.take_workers().into_iter().map(|(_, worker)| worker).collect();
         Self { board, appliance, workers, workers_held: false }
     }

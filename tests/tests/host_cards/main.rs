@@ -10,6 +10,7 @@ mod lying_bars;
 mod management;
 mod recovery;
 mod soak;
+mod stage;
 mod variants;
 
 use std::time::Duration;

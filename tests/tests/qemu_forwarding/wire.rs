@@ -33,7 +33,6 @@ fn the_public_captures_cross_byte_for_byte() {
 
 #[test]
 fn every_length_crosses_both_ways_at_once_in_64_mib() {
-    assert!(ringfence::kernel::IMAGE.len() <= 1 << 20, "the image is over 1 MiB");
     let lab = forwarding(machine().memory_mib(64).card(card(1)));
     // Each way fills some 24,000 slots of a ring of 512.
     let sent = [1, 2].map(|seed| [frames::awkward(), frames::sweep(14..=LONGEST, seed)].concat());

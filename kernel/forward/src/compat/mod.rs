@@ -9,6 +9,7 @@ pub use crate::control::{
     QueueCounters as Tally, QueueError as Fault, QueueHandle as Remote, QueuePhase as Phase,
     QueueReport as Report, Watch as Bulletin,
 };
+pub use crate::local_port::LocalPort as Endpoint;
 pub use crate::queue::{
     BufferedReceiver as Source, BufferedTransmitter as Sink, Receiver as Inlet,
     Transmitter as Outlet,

@@ -6,13 +6,14 @@ use ringfence_forward::Heartbeat;
 
 /// A core beats every millisecond. Firmware may hold one up, but not for this long.
 const SILENCE: Duration = Duration::from_secs(3);
-/// A longer gap between two checks counts as this: whatever held this core up may have held all.
+/// A longer gap between two checks counts as only this long, because whatever held the boot core up
+/// may have held the others up too.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 
 pub(crate) const STOPPED: &str =
     "a forwarding core has stopped; reboot the box, unless its watchdog does";
 
-pub(crate) struct Pulse {
+pub(crate) struct Liveness {
     /// Each core's heartbeat, and its count when all were last seen to have moved.
     heartbeats: Vec<(Heartbeat, u64)>,
     checked_at: Option<Duration>,
@@ -20,7 +21,7 @@ pub(crate) struct Pulse {
     unreported_progress: bool,
 }
 
-impl Pulse {
+impl Liveness {
     pub(crate) fn new(heartbeats: impl Iterator<Item = Heartbeat>) -> Self {
         let heartbeats = heartbeats.map(|heartbeat| (heartbeat, 0)).collect();
         Self {
@@ -29,10 +30,6 @@ impl Pulse {
             silent_for: Duration::ZERO,
             unreported_progress: false,
         }
-    }
-
-    pub(crate) fn cores(&self) -> usize {
-        self.heartbeats.len()
     }
 
     pub(crate) fn check(&mut self, now: Duration) {
@@ -65,12 +62,12 @@ mod tests {
 
     #[test]
     fn a_core_has_stopped_only_once_this_one_has_watched_it_be_silent() {
-        let mut pulse = Pulse::new([Heartbeat::default()].into_iter());
+        let mut liveness = Liveness::new([Heartbeat::default()].into_iter());
         let verdicts = [10, 100, 101, 102].map(|second| {
-            pulse.check(Duration::from_secs(second));
-            pulse.has_stopped()
+            liveness.check(Duration::from_secs(second));
+            liveness.has_stopped()
         });
         assert_eq!(verdicts, [false, false, false, true]);
-        assert!(!pulse.take_progress());
+        assert!(!liveness.take_progress());
     }
 }

@@ -5,9 +5,9 @@ use core::fmt::Display;
 
 /// A cause and its remedy, in words for the console.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Refusal(pub(crate) String);
+pub(crate) struct Problem(pub(crate) String);
 
-impl<E: Display> From<E> for Refusal {
+impl<E: Display> From<E> for Problem {
     fn from(error: E) -> Self {
         Self(error.to_string())
     }

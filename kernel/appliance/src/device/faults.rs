@@ -1,9 +1,9 @@
-//! DMA faults: counted in full, shown within a ration.
+//! DMA faults: all are counted, and their lines in the log are rate-limited.
 
+use super::confined::Confined;
 use alloc::collections::VecDeque;
 use alloc::format;
 use alloc::string::String;
-use core::fmt;
 use core::time::Duration;
 use ringfence_iommu::DmaFault;
 
@@ -11,22 +11,10 @@ const SHOWN_PER_WINDOW: u32 = 8;
 const WINDOW: Duration = Duration::from_secs(5);
 const REMEMBERED: usize = 8;
 
-struct Blamed {
-    fault: DmaFault,
-    name: Option<String>,
-}
-
-impl fmt::Display for Blamed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.fault)?;
-        self.name.iter().try_for_each(|name| write!(f, " (port {name})"))
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct FaultLog {
     total: u64,
-    latest: VecDeque<(Duration, Blamed)>,
+    latest: VecDeque<(Duration, String)>,
     window_ends: Duration,
     shown: u32,
     withheld: u64,
@@ -34,9 +22,11 @@ pub(crate) struct FaultLog {
 }
 
 impl FaultLog {
-    /// `name` is that of the port that caused it.
-    pub(crate) fn record(&mut self, fault: DmaFault, name: Option<String>, now: Duration) {
-        let fault = Blamed { fault, name };
+    pub(crate) fn record(&mut self, fault: DmaFault, culprit: Option<&Confined>, now: Duration) {
+        let fault = match culprit.and_then(|device| Some((device.kind(), device.name()?))) {
+            Some((kind, name)) => format!("{fault} ({kind} {name})"),
+            None => format!("{fault}"),
+        };
         self.total += 1;
         if self.latest.len() == REMEMBERED {
             self.latest.pop_front();

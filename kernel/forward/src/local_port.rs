@@ -5,12 +5,12 @@ use core::time::Duration;
 use ringfence_stage::DropCause;
 
 /// The queues of the management port.
-pub struct Endpoint {
+pub struct LocalPort {
     receiver: BufferedReceiver,
     transmitter: BufferedTransmitter,
 }
 
-impl Endpoint {
+impl LocalPort {
     /// Joins the two queues of one port.
     pub fn new(receiver: BufferedReceiver, transmitter: BufferedTransmitter) -> Self {
         Self { receiver, transmitter }

@@ -1,0 +1,242 @@
+//! The box as the kernel steps it, and its status.
+
+use crate::assembly::{Assembly, Parts, choose_simd};
+use crate::cores::{BOOT_CORE, Liveness, STOPPED};
+use crate::device::{Confined, FaultLog};
+use crate::devices::Devices;
+use crate::host::Host;
+use crate::isolation::Isolation;
+use crate::jobs;
+use crate::port::Discovery;
+use crate::problem::Problem;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::time::Duration;
+use ringfence_base::Clock;
+use ringfence_config::Config;
+use ringfence_drivers::pci::Function;
+use ringfence_forward::Worker;
+use ringfence_iommu::KillSwitch;
+use ringfence_manage::{FramePort, Status, Subject};
+
+const TEND_INTERVAL: Duration = Duration::from_millis(1);
+const FAULTS_PER_POLL: usize = 8;
+
+/// How far the devices have come since boot.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    Starting,
+    /// Each has started, or failed to.
+    Tried,
+    /// Each has started.
+    Ready,
+}
+
+/// A box. One that cannot forward says why, and keeps every card confined all the same.
+pub struct Appliance {
+    clock: Clock,
+    /// Missing if the IOMMU could not be taken over.
+    isolation: Option<Isolation>,
+    parts: Parts,
+    /// Every function that the box could drive.
+    functions: Vec<Function>,
+    liveness: Liveness,
+    faults: FaultLog,
+    /// All of the status that does not change.
+    fixed: Status,
+    tend_at: Duration,
+    announced: Progress,
+}
+
+impl Appliance {
+    /// Turns translation on and readies the ports that `config` names. They start as the box is
+    /// stepped. Given a problem in place of a configuration, the box forwards nothing and says why.
+    pub fn new(devices: Devices, host: Host, config: Result<&Config, String>) -> Self {
+        let Devices { token, bus, firmware, ram } = devices;
+        let platform = token.platform().clone();
+        let (config, plans) = match config {
+            Ok(config) => (config, Ok(jobs::plan(config, &host))),
+            Err(problem) => (&Config::default(), Err(problem)),
+        };
+        let mut discovery = Discovery::new(&bus);
+        let ours = jobs::wanted_ports(plans.as_deref().unwrap_or_default(), &discovery.candidates);
+        let isolation = Isolation::new(token, &firmware, ram, &bus, config, ours);
+
+        let (parts, problem) = match (plans, &isolation) {
+            (Err(problem), _) => (Parts::default(), Some(problem)),
+            (Ok(_), Err(Problem(problem))) => (Parts::default(), Some(problem.clone())),
+            (Ok(plans), Ok(isolation)) => {
+                let mut assembly = Assembly {
+                    platform: &platform,
+                    host: &host,
+                    config,
+                    bus: &bus,
+                    isolation,
+                    discovery: &mut discovery,
+                    simd: choose_simd(config),
+                };
+                match assembly.build(plans) {
+                    Ok(parts) => (parts, None),
+                    Err(Problem(problem)) => {
+                        let parts = assembly.build(jobs::plan_after_refusal(config));
+                        if let Err(Problem(why)) = &parts
+                            && *why != problem
+                        {
+                            log::error!("no management port: {why}");
+                        }
+                        (parts.unwrap_or_default(), Some(problem))
+                    }
+                }
+            }
+        };
+
+        let mut appliance = Self {
+            clock: platform.clock(),
+            isolation: isolation.ok(),
+            functions: discovery.functions(),
+            liveness: Liveness::new(parts.workers.values().map(Worker::heartbeat)),
+            faults: FaultLog::default(),
+            fixed: Status {
+                problem,
+                protection: config.protection,
+                cores: parts.workers.len(),
+                ports: discovery.idle_status(&config.ports),
+                rule_hits: alloc::vec![0; config.rules.len()],
+                ..Status::default()
+            },
+            parts,
+            tend_at: Duration::ZERO,
+            announced: Progress::Starting,
+        };
+        appliance.announce_assembly(config.cores, host.cores.len());
+        appliance
+    }
+
+    /// The work of the other cores, each with its index among the [`Host`]'s. Each must be stepped
+    /// from now on.
+    pub fn take_workers(&mut self) -> Vec<(usize, Worker)> {
+        self.parts.workers.split_off(&(BOOT_CORE + 1)).into_iter().collect()
+    }
+
+    /// Does a bounded slice of housekeeping, and of forwarding if the boot core has a share.
+    pub fn step(&mut self) {
+        if let Some(worker) = self.parts.workers.get_mut(&BOOT_CORE) {
+            worker.step();
+        }
+        self.parts.supervisors.step();
+        let now = self.clock.now();
+        if now >= self.tend_at {
+            self.tend_at = now + TEND_INTERVAL;
+            self.poll_faults(now);
+            self.parts.ports.iter().for_each(|port| port.check_queues());
+            self.liveness.check(now);
+            let stalled = self.liveness.has_stopped();
+            self.parts.jobs.iter_mut().for_each(|job| job.tend(now, stalled));
+            self.announce_progress();
+        }
+    }
+
+    /// Whether every forwarding core has moved since this last said so.
+    pub fn making_progress(&mut self) -> bool {
+        self.fixed.cores == 0 || self.liveness.take_progress()
+    }
+
+    /// A handle that stops all DMA, for the panic path.
+    pub fn kill_switch(&self) -> KillSwitch {
+        let iommu = self.isolation.as_ref().map(|isolation| isolation.iommu.kill_switch());
+        let functions = self.functions.clone();
+        let stop = move || functions.iter().for_each(Function::disable_bus_master);
+        iommu.unwrap_or_default().preceded_by(stop)
+    }
+
+    fn poll_faults(&mut self, now: Duration) {
+        let Some(isolation) = &self.isolation else { return };
+        let polled = isolation.iommu.take_faults(FAULTS_PER_POLL, |fault| {
+            let culprit = self.parts.devices().find(|device| device.address() == fault.source);
+            culprit.into_iter().for_each(Confined::blame_for_fault);
+            self.faults.record(fault, culprit, now);
+        });
+        self.faults.polled(polled.overflowed, now);
+    }
+
+    /// Devices behind one bridge share its weaknesses, and each is listed once.
+    fn add_weaknesses_of_devices(&self, lines: &mut Vec<String>) {
+        for line in self.parts.devices().flat_map(Confined::weaknesses).map(|it| it.to_string()) {
+            if !lines.contains(&line) {
+                lines.push(line);
+            }
+        }
+    }
+
+    fn announce_assembly(&mut self, wanted_cores: usize, cpus: usize) {
+        let mut weaknesses = self.isolation.iter().flat_map(Isolation::weaknesses).collect();
+        self.add_weaknesses_of_devices(&mut weaknesses);
+        weaknesses.iter().for_each(|line| log::warn!("isolation: {line}"));
+        self.fixed.iommu.weaknesses = weaknesses;
+        self.describe_reach();
+        self.parts.jobs.iter().for_each(|job| job.announce());
+        if self.parts.devices().next().is_none() {
+            self.announce_progress();
+        }
+        let cores = self.fixed.cores;
+        if let Some(problem) = &self.fixed.problem {
+            log::error!("not forwarding: {problem}");
+        } else if cores < wanted_cores {
+            log::warn!(
+                "{cores} of the {wanted_cores} cores asked for forward: the machine has {cpus}, and no port has more queues to share out"
+            );
+        }
+    }
+
+    fn describe_reach(&mut self) {
+        self.fixed.iommu.description =
+            self.isolation.iter().flat_map(|it| it.iommu.describe()).collect();
+    }
+
+    fn announce_progress(&mut self) {
+        let progress = if self.parts.devices().all(Confined::has_run) {
+            Progress::Ready
+        } else if self.parts.devices().all(Confined::has_been_tried) {
+            Progress::Tried
+        } else {
+            Progress::Starting
+        };
+        if progress <= self.announced {
+            return;
+        }
+        self.announced = progress;
+        // A device reaches nothing until it is started, so only now is there something to tell.
+        self.describe_reach();
+        self.fixed.iommu.description.iter().for_each(|line| log::info!("iommu: {line}"));
+        if let (Progress::Ready, Status { problem: None, protection, cores, .. }) =
+            (progress, &self.fixed)
+        {
+            let plural = if *cores == 1 { "" } else { "s" };
+            log::info!("ready: protection {protection}, forwarding on {cores} core{plural}");
+        }
+    }
+}
+
+impl Subject for Appliance {
+    fn status(&mut self) -> Status {
+        let (mut status, stalled) = (self.fixed.clone(), self.liveness.has_stopped());
+        if stalled {
+            status.problem = Some(STOPPED.into());
+        }
+        for idle in &mut status.ports {
+            let mut ports = self.parts.ports.iter();
+            if let Some(port) = ports.find(|port| port.device.address() == idle.address) {
+                *idle = port.status();
+            }
+        }
+        self.parts.jobs.iter_mut().for_each(|job| job.report(&mut status, stalled));
+        self.add_weaknesses_of_devices(&mut status.iommu.weaknesses);
+        status.iommu.faults = self.faults.total();
+        status.iommu.last_faults = self.faults.latest().collect();
+        status
+    }
+
+    fn management_port(&mut self) -> Option<&mut dyn FramePort> {
+        self.parts.jobs.iter_mut().find_map(|job| job.frame_port())
+    }
+}

@@ -1,0 +1,55 @@
+//! The lanes of each core, while the box is being put together.
+
+use super::placement::Placement;
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use ringfence_base::Clock;
+use ringfence_forward::{CopyLane, Lane, Worker};
+
+pub(crate) struct Lanes<'a> {
+    placement: Placement<'a>,
+    batch_size: usize,
+    /// All that a core copies is in one lane, so that it has one pipeline.
+    copying: BTreeMap<usize, CopyLane>,
+    others: BTreeMap<usize, Vec<Box<dyn Lane>>>,
+}
+
+impl<'a> Lanes<'a> {
+    /// Uses up to `limit` of the CPUs, whose NUMA `nodes` are given.
+    pub(crate) fn new(nodes: &'a [Option<u32>], limit: usize, batch_size: usize) -> Self {
+        let placement = Placement::new(nodes, limit);
+        Self { placement, batch_size, copying: BTreeMap::new(), others: BTreeMap::new() }
+    }
+
+    /// The core for one more piece of work, whose card is on `node`.
+    pub(crate) fn place(&mut self, node: Option<u32>) -> usize {
+        self.placement.place(node)
+    }
+
+    /// A core that has work already, for a chore too small to count as more.
+    pub(crate) fn busy_core(&self) -> usize {
+        self.copying.keys().chain(self.others.keys()).next().copied().unwrap_or_default()
+    }
+
+    pub(crate) fn add(&mut self, core: usize, lane: impl Lane + 'static) {
+        self.others.entry(core).or_default().push(Box::new(lane));
+    }
+
+    pub(crate) fn copy_lane(&mut self, core: usize) -> &mut CopyLane {
+        self.copying.entry(core).or_insert_with(|| CopyLane::new(self.batch_size))
+    }
+
+    /// The cores that have a copying lane so far.
+    pub(crate) fn copying_cores(&self) -> Vec<usize> {
+        self.copying.keys().copied().collect()
+    }
+
+    pub(crate) fn into_workers(mut self, clock: &Clock) -> BTreeMap<usize, Worker> {
+        for (core, lane) in core::mem::take(&mut self.copying) {
+            self.add(core, lane);
+        }
+        let worker = |(core, lanes)| (core, Worker::new(lanes, clock.clone()));
+        self.others.into_iter().map(worker).collect()
+    }
+}

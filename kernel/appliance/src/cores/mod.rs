@@ -1,0 +1,9 @@
+//! Which core runs which lane, and whether all are alive.
+
+mod lanes;
+mod liveness;
+mod placement;
+
+pub(crate) use lanes::Lanes;
+pub(crate) use liveness::{Liveness, STOPPED};
+pub(crate) use placement::BOOT_CORE;

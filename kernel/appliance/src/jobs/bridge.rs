@@ -1,0 +1,66 @@
+//! Ports joined in a learning bridge, on one core.
+
+use super::builder::Builder;
+use super::job::{Job, Plan, Ports, Role, title};
+use crate::host::Host;
+use crate::port::{Port, PortSetup};
+use crate::problem::Problem;
+use alloc::rc::Rc;
+use alloc::string::String;
+use alloc::vec::Vec;
+use ringfence_config::{self as config, Config};
+use ringfence_forward::policy::bridge::MacTable;
+use ringfence_forward::{BridgePort, Watch};
+use ringfence_manage::{BridgeStatus, Status};
+
+pub(super) fn plan(config: &Config, &Host { seed, .. }: &Host) -> Vec<Plan> {
+    let plan = |config::Bridge { ports, name, ageing }| {
+        Plan::new(Role::Bridge, Ports::Named(ports), move |ports, builder| {
+            BridgeJob::build(ports, builder, name, MacTable::new(ageing, seed))
+        })
+    };
+    config.bridges.iter().cloned().map(plan).collect()
+}
+
+struct BridgeJob {
+    ports: Vec<Rc<Port>>,
+    name: Option<String>,
+    stations: Watch<usize>,
+    latest: usize,
+}
+
+impl BridgeJob {
+    fn build(
+        ports: &mut [PortSetup],
+        builder: &mut Builder<'_>,
+        name: Option<String>,
+        table: MacTable,
+    ) -> Result<Self, Problem> {
+        let core = builder.lanes.place(ports[0].memory.node);
+        let mut members = Vec::new();
+        for port in ports.iter_mut() {
+            let (receiver, transmitter) = (port.buffered_receiver()?, port.buffered_transmitter()?);
+            members.push(BridgePort::new(builder.number_of(port), receiver, transmitter));
+        }
+        let stations = builder.lanes.copy_lane(core).join_in_bridge(table, members);
+        let ports = ports.iter().map(|setup| setup.port.clone()).collect();
+        Ok(Self { ports, name, stations, latest: 0 })
+    }
+}
+
+impl Job for BridgeJob {
+    fn announce(&self) {
+        let title = title(Role::Bridge, self.name.as_deref(), &self.ports, ", ");
+        log::info!("{title}; it runs no spanning tree, and passes BPDUs");
+    }
+
+    fn report(&mut self, status: &mut Status, stalled: bool) {
+        self.stations.refresh(&mut self.latest);
+        status.bridges.push(BridgeStatus {
+            name: self.name.clone(),
+            ports: self.ports.iter().map(|port| port.device.address()).collect(),
+            up: !stalled && self.ports.iter().filter(|port| port.is_up()).count() >= 2,
+            addresses: self.latest as u64,
+        });
+    }
+}

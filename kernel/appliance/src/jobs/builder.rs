@@ -1,0 +1,31 @@
+//! What jobs share while they are built.
+
+use crate::cores::Lanes;
+use crate::port::{Candidate, PortSetup};
+use ringfence_base::Clock;
+use ringfence_types::PciAddress;
+
+pub(crate) struct Builder<'a> {
+    pub(crate) lanes: Lanes<'a>,
+    pub(crate) clock: Clock,
+    /// The most frames that a lane takes from a queue at once.
+    pub(crate) batch_size: usize,
+    /// How many queues each direction of a wire needs, to give every core work.
+    pub(crate) queues_per_direction: usize,
+    /// Every port that the box could drive.
+    pub(crate) candidates: &'a [Candidate],
+    /// The ports of all wires and bridges. Stages know each by its index here.
+    pub(crate) forwarding: &'a [PciAddress],
+}
+
+impl Builder<'_> {
+    /// The number by which stages know the port at `address`, if its frames pass them.
+    pub(super) fn number_at(&self, address: PciAddress) -> Option<usize> {
+        self.forwarding.iter().position(|port| *port == address)
+    }
+
+    /// The same for a port of a wire or a bridge.
+    pub(super) fn number_of(&self, port: &PortSetup) -> usize {
+        self.number_at(port.port.device.address()).expect("wires and bridges forward")
+    }
+}

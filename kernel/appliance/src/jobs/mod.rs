@@ -1,0 +1,45 @@
+//! What ports are used for, a file each.
+//!
+//! Each file has a `plan`, which reads its own part of the configuration and nothing else. What it
+//! returns names the ports that it needs, and builds the running [`Job`] once they are confined.
+
+mod bridge;
+mod builder;
+mod filter;
+mod generator;
+mod job;
+mod link_follow;
+mod management;
+mod mirror;
+mod port_choice;
+mod stage;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+pub(crate) use builder::Builder;
+pub(crate) use job::{Job, Plan, Role};
+pub(crate) use port_choice::{assign_ports, wanted_ports};
+
+use crate::host::Host;
+use alloc::vec::Vec;
+use ringfence_config::Config;
+
+/// Every job, in the order in which they are built. Those that add a stage to the pipeline do so in
+/// this order too. The mirror follows the wires and bridges, since it serves their cores.
+pub(crate) fn plan(config: &Config, host: &Host) -> Vec<Plan> {
+    let mut plans = Vec::new();
+    plans.extend(filter::plan(config));
+    plans.extend(wire::plan(config, host));
+    plans.extend(bridge::plan(config, host));
+    plans.extend(mirror::plan(config));
+    plans.extend(stage::plan(config, host));
+    plans.extend(generator::plan(config, host));
+    plans.extend(management::plan(config));
+    plans
+}
+
+/// The jobs of a box that was refused: it forwards nothing, but can say why over the network.
+pub(crate) fn plan_after_refusal(config: &Config) -> Vec<Plan> {
+    management::plan(config).into_iter().collect()
+}

@@ -1,0 +1,123 @@
+//! Two ports joined like a cable.
+
+use super::builder::Builder;
+use super::job::{Job, Plan, Ports, Role, title};
+use super::link_follow::Follower;
+use crate::host::Host;
+use crate::port::{Port, PortSetup};
+use crate::problem::Problem;
+use alloc::rc::Rc;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+use ringfence_config::{Buffers, Config, ProtectionMode};
+use ringfence_forward::{Geometry, MappedOnce, MappedPerFrame, ZeroCopyLane};
+use ringfence_manage::{Status, WireStatus};
+use ringfence_types::PageSize;
+
+pub(super) fn plan(config: &Config, host: &Host) -> Vec<Plan> {
+    let mut mode = config.protection.mode();
+    if config.inspects_frames() || host.stage.is_some() {
+        mode.buffers = Buffers::Copied;
+    }
+    let plan = |ports, name, link_follow| {
+        Plan::new(Role::Wire, ports, move |ports, builder| {
+            let [a, b] = ports else { unreachable!("a wire has two ports") };
+            build([a, b], builder, mode)?;
+            Ok(WireJob::new([a.port.clone(), b.port.clone()], name, link_follow))
+        })
+    };
+    if config.wires.is_empty() && config.bridges.is_empty() && config.generator.is_none() {
+        return Vec::from([plan(Ports::ObviousPair, None, config.link_follow)]);
+    }
+    let wires = config.wires.iter();
+    wires
+        .map(|wire| plan(Ports::Named(wire.ports.into()), wire.name.clone(), wire.link_follow))
+        .collect()
+}
+
+fn build(
+    [a, b]: [&mut PortSetup; 2],
+    builder: &mut Builder<'_>,
+    mode: ProtectionMode,
+) -> Result<(), Problem> {
+    for _ in 0..builder.queues_per_direction.clamp(1, a.max_queues().min(b.max_queues())) {
+        add_direction(a, b, builder, mode)?;
+        add_direction(b, a, builder, mode)?;
+    }
+    Ok(())
+}
+
+/// Joins one receive queue of `from` to one transmit queue of `to`.
+fn add_direction(
+    from: &mut PortSetup,
+    to: &mut PortSetup,
+    builder: &mut Builder<'_>,
+    mode: ProtectionMode,
+) -> Result<(), Problem> {
+    let core = builder.lanes.place(from.memory.node);
+    if !matches!(mode.buffers, Buffers::MappedOnce | Buffers::MappedPerFrame) {
+        let ports = [builder.number_of(from), builder.number_of(to)];
+        let (receiver, transmitter) = (from.buffered_receiver()?, to.buffered_transmitter()?);
+        let lane = builder.lanes.copy_lane(core);
+        let transmitter = lane.add_transmitter(transmitter);
+        lane.join(ports, receiver, transmitter);
+        return Ok(());
+    }
+
+    let ((receiver, entries), (transmitter, _)) = (from.receiver()?, to.transmitter()?);
+    let (rx_domain, tx_domain) = (&from.memory.domain, &to.memory.domain);
+    if mode.buffers == Buffers::MappedPerFrame {
+        let geometry = Geometry::paged(from.buffer_layout(), entries);
+        let pool = from.memory.pool(geometry.bytes(), PageSize::Size4K)?;
+        let buffers = MappedPerFrame::new(geometry, pool, rx_domain.mapper(), tx_domain.mapper());
+        builder
+            .lanes
+            .add(core, ZeroCopyLane::new(receiver, transmitter, buffers, builder.batch_size));
+    } else {
+        let geometry = Geometry::packed(from.buffer_layout(), entries);
+        let pool =
+            from.memory.pool(geometry.bytes(), rx_domain.page_size().max(tx_domain.page_size()))?;
+        let granted = pool.grant(rx_domain)?;
+        let lent = if mode.shared_domain { granted } else { pool.lend(tx_domain)? };
+        let buffers = MappedOnce { geometry, granted, lent };
+        builder
+            .lanes
+            .add(core, ZeroCopyLane::new(receiver, transmitter, buffers, builder.batch_size));
+    }
+    Ok(())
+}
+
+struct WireJob {
+    ports: [Rc<Port>; 2],
+    name: Option<String>,
+    follower: Option<Follower>,
+}
+
+impl WireJob {
+    fn new(ports: [Rc<Port>; 2], name: Option<String>, link_follow: bool) -> Self {
+        ports.iter().for_each(|port| port.follows.set(link_follow));
+        Self { ports, name, follower: link_follow.then(Follower::new) }
+    }
+}
+
+impl Job for WireJob {
+    fn announce(&self) {
+        log::info!("{}", title(Role::Wire, self.name.as_deref(), &self.ports, " <-> "));
+    }
+
+    fn tend(&mut self, now: Duration, stalled: bool) {
+        let Some(follower) = &mut self.follower else { return };
+        let dark = follower.update(self.ports.each_ref().map(|port| port.is_up()), now);
+        // Lit links would keep the neighbours sending into a box that forwards nothing.
+        self.ports.iter().zip(dark).for_each(|(port, dark)| port.dark.set(dark || stalled));
+    }
+
+    fn report(&mut self, status: &mut Status, stalled: bool) {
+        status.wires.push(WireStatus {
+            name: self.name.clone(),
+            ports: self.ports.each_ref().map(|port| port.device.address()),
+            up: !stalled && self.ports.iter().all(|port| port.is_up()),
+        });
+    }
+}

@@ -1,0 +1,190 @@
+//! What supervision means for a network port: its link, its counters and its queues' phases.
+
+use super::shared::Port;
+use crate::device::{Driver, Trouble};
+use alloc::rc::Rc;
+use alloc::string::ToString;
+use core::convert::Infallible;
+use core::fmt;
+use core::time::Duration;
+use ringfence_base::{Clock, DmaPermit};
+use ringfence_drivers::nic::{Link, Nic, NicError};
+use ringfence_forward::QueuePhase;
+use ringfence_types::MacAddress;
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+/// A port that has just started is watched more closely, so that it forwards as soon as it has link.
+const EAGER_INTERVAL: Duration = Duration::from_millis(5);
+const EAGER_PERIOD: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+const TRANSMIT_HANG: Duration = Duration::from_secs(2);
+/// Frames that a lost link left queued are stale after this long, and only a reset removes them.
+const STRANDED: Duration = Duration::from_millis(100);
+/// A forwarding core that takes this long to follow a request has hung.
+const CORE_DEADLINE: Duration = Duration::from_secs(120);
+
+impl From<NicError> for Trouble {
+    fn from(error: NicError) -> Self {
+        Self::failed(error)
+    }
+}
+
+/// The card's address, if a reset has read it.
+pub(super) fn known_mac(nic: &Nic) -> Option<MacAddress> {
+    Some(nic.mac()).filter(|mac| *mac != MacAddress::default())
+}
+
+pub(super) struct PortDriver {
+    nic: Nic,
+    port: Rc<Port>,
+    clock: Clock,
+    transmitting: bool,
+}
+
+impl Driver for PortDriver {
+    async fn start(&mut self, permit: &DmaPermit) -> Result<(), Trouble> {
+        self.port.card.borrow_mut().mac = known_mac(&self.nic);
+        self.nic.start(permit).await?;
+        self.port.device.check()?;
+        self.enter(QueuePhase::NoLink).await;
+        Ok(())
+    }
+
+    async fn watch(&mut self) -> Result<Infallible, Trouble> {
+        let eager_until = self.clock.now() + EAGER_PERIOD;
+        let mut paused_at = Duration::ZERO;
+        loop {
+            self.follow_wire().await?;
+            let link = self.nic.tend_link().await?;
+            self.port.device.check()?;
+            self.note_module();
+            self.note_link(link).await;
+
+            let pauses = self.port.card.borrow().counters.pause_rx();
+            self.note_counters();
+            if self.nic.counters().pause_rx() != pauses {
+                paused_at = self.clock.now();
+            }
+            self.check_progress(link, self.clock.now() - paused_at)?;
+            if self.nic.wants_reset() {
+                return Err(Trouble::external(
+                    "link has not come; check the cable and the far end",
+                ));
+            }
+
+            let is_eager = !link.up && self.clock.now() < eager_until;
+            let interval = if is_eager { EAGER_INTERVAL } else { WATCH_INTERVAL };
+            let _ =
+                self.clock.until(interval, POLL_INTERVAL, || self.port.device.has_trouble()).await;
+            self.port.device.check()?;
+        }
+    }
+
+    async fn stop(&mut self) {
+        self.port.card.borrow_mut().link = Link::default();
+        self.enter(QueuePhase::Paused).await;
+        // If the card will not stop, the reset that follows says what is wrong with it.
+        let _ = self.nic.stop().await;
+        self.note_counters();
+    }
+
+    async fn drain(&mut self) {
+        self.enter(QueuePhase::Drained).await;
+    }
+
+    /// Takes the link down, so that the neighbour fails over too. An error is not reported, since
+    /// the log has just said that the card is failing.
+    async fn prepare_to_wait(&mut self) {
+        if self.port.follows.get() && core::mem::replace(&mut self.transmitting, false) {
+            let _ = self.nic.set_transmitter(false).await;
+        }
+    }
+
+    async fn reset(&mut self) -> Result<(), Trouble> {
+        Ok(self.nic.reset().await?)
+    }
+}
+
+impl PortDriver {
+    pub(super) fn new(nic: Nic, port: Rc<Port>, clock: Clock) -> Self {
+        Self { nic, port, clock, transmitting: true }
+    }
+
+    async fn follow_wire(&mut self) -> Result<(), NicError> {
+        let wanted = !self.port.dark.get();
+        // The card's driver remembers the choice even if it fails to carry it out.
+        if core::mem::replace(&mut self.transmitting, wanted) != wanted {
+            let news = match (self.nic.set_transmitter(wanted).await?, wanted) {
+                (true, true) => "lit again",
+                (true, false) => "taken down, following the other side of its wire",
+                (false, false) => {
+                    "cannot take its link down, so its neighbour will not see the outage"
+                }
+                (false, true) => return Ok(()),
+            };
+            log::info!("{}: {news}", self.port.device);
+        }
+        Ok(())
+    }
+
+    fn note_module(&self) {
+        let module = self.nic.module().map(|module| module.to_string());
+        let known = &mut self.port.card.borrow_mut().module;
+        if module != *known {
+            log::info!("{}: module: {}", self.port.device, module.as_deref().unwrap_or("none"));
+            *known = module;
+        }
+    }
+
+    async fn note_link(&self, link: Link) {
+        if link == self.port.card.borrow().link {
+            return;
+        }
+        self.enter(if link.up { QueuePhase::Up } else { QueuePhase::NoLink }).await;
+        self.port.card.borrow_mut().link = link;
+        if link.up {
+            log::info!("{}: link up{}", self.port.device, Speed(link.mbps));
+        } else {
+            log::warn!("{}: link down", self.port.device);
+        }
+    }
+
+    fn note_counters(&self) {
+        self.port.card.borrow_mut().counters.clone_from(self.nic.counters());
+    }
+
+    /// A queue that waits because its neighbour asked for a pause has not hung.
+    fn check_progress(&self, link: Link, since_pause: Duration) -> Result<(), Trouble> {
+        let stalled_for = self.port.stalled_for();
+        if link.up && stalled_for.min(since_pause) >= TRANSMIT_HANG {
+            Err(Trouble::failed("transmit hang: it has link and frames to send, and sends none"))
+        } else if !link.up && stalled_for >= STRANDED {
+            Err(Trouble::external("it lost link with frames still queued"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Returns once every core that has a queue of this port has followed.
+    async fn enter(&self, phase: QueuePhase) {
+        self.port.request(phase);
+        let followed = || self.port.all_queues_are(phase);
+        if self.clock.until(CORE_DEADLINE, POLL_INTERVAL, followed).await.is_err() {
+            panic!("a core that forwards for {} has hung", self.port.device);
+        }
+    }
+}
+
+/// A link's speed after a comma, or nothing if it has none.
+struct Speed(u32);
+
+impl fmt::Display for Speed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0 / 1000, self.0 % 1000) {
+            (0, 0) => Ok(()),
+            (0, mbps) => write!(f, ", {mbps} Mbit/s"),
+            (gbps, 0) => write!(f, ", {gbps} Gbit/s"),
+            (gbps, mbps) => write!(f, ", {gbps}.{} Gbit/s", mbps / 100),
+        }
+    }
+}
