@@ -8,7 +8,8 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use crate::MAX_RULES;
-use crate::error::{Error, Place, Quoted, advice};
+use crate::error::{Error, Place, Quoted};
+use crate::hints::key_advice;
 
 /// The most ports in use, and so the most in one list and the most tables of a kind that holds ports.
 pub(crate) const MAX_PORTS: usize = 256;
@@ -79,7 +80,7 @@ impl Section {
 
     pub fn find(name: &str, place: Place) -> Result<&'static Self, Error> {
         Self::named(name).ok_or_else(|| {
-            let advice = advice(name, &SECTIONS.each_ref().map(|section| section.name));
+            let advice = key_advice(name, &SECTIONS.each_ref().map(|section| section.name));
             place.error(format_args!("unknown table {}; {advice}", Quoted(name)))
         })
     }
@@ -104,11 +105,11 @@ impl Section {
         if self.name.is_empty() {
             let mut valid = self.keys.to_vec();
             valid.extend(SECTIONS.iter().map(|section| section.name));
-            format!("unknown key {quoted}; {}", advice(word, &valid))
+            format!("unknown key {quoted}; {}", key_advice(word, &valid))
         } else if PLAIN.keys.contains(&word) {
             format!("{quoted} does not belong in {}; move it above the first table", self.header())
         } else {
-            format!("unknown key {quoted} in {}; {}", self.header(), advice(word, self.keys))
+            format!("unknown key {quoted} in {}; {}", self.header(), key_advice(word, self.keys))
         }
     }
 }

@@ -71,7 +71,7 @@ pub(crate) fn nearest<'v>(word: &str, valid: &[&'v str]) -> Option<&'v str> {
         let lower = candidate.to_ascii_lowercase();
         let edits = edit_distance(&word, lower.as_bytes());
         let abbreviates = word.len() >= 3 && lower.as_bytes().starts_with(&word);
-        (abbreviates || edits <= word.len().max(lower.len()).div_ceil(3))
+        (abbreviates || edits <= (word.len().max(lower.len()) / 3).max(1))
             .then_some((edits, candidate))
     });
     scored.min_by_key(|&(edits, _)| edits).map(|(_, candidate)| candidate)
@@ -85,15 +85,20 @@ pub(crate) fn advice(word: &str, valid: &[&str]) -> String {
     }
 }
 
-/// Levenshtein's distance, one row at a time.
+/// How many letters must be added, removed, changed or swapped with their neighbour.
 fn edit_distance(from: &[u8], to: &[u8]) -> usize {
-    let mut row: Vec<usize> = (0..=to.len()).collect();
-    for (done, a) in from.iter().enumerate() {
-        let mut diagonal = core::mem::replace(&mut row[0], done + 1);
-        for (column, b) in to.iter().enumerate() {
-            let best = (diagonal + usize::from(a != b)).min(row[column].min(row[column + 1]) + 1);
-            diagonal = core::mem::replace(&mut row[column + 1], best);
+    // Row i, column j is the distance from the first i letters of `from` to the first j of `to`.
+    let mut rows: Vec<Vec<usize>> = alloc::vec![(0..=to.len()).collect()];
+    for (i, a) in from.iter().enumerate() {
+        let mut row = alloc::vec![i + 1];
+        for (j, b) in to.iter().enumerate() {
+            let mut best = (rows[i][j] + usize::from(a != b)).min(rows[i][j + 1].min(row[j]) + 1);
+            if i > 0 && j > 0 && (*a, *b) == (to[j - 1], from[i - 1]) {
+                best = best.min(rows[i - 1][j - 1] + 1);
+            }
+            row.push(best);
         }
+        rows.push(row);
     }
-    row[to.len()]
+    rows[from.len()][to.len()]
 }

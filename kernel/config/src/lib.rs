@@ -11,9 +11,11 @@ extern crate alloc;
 mod address;
 mod choice;
 mod command_line;
+mod decoding_warning;
 mod document;
 mod encoding;
 mod error;
+mod hints;
 mod interpret;
 mod model;
 mod ports;
@@ -24,12 +26,15 @@ mod value;
 mod write;
 
 pub use choice::{Action, MirrorFrames, OnPanic, Protection, Rmrr, Vector};
+pub use decoding_warning::decoding_warning;
 pub use error::Error;
 pub use model::{
     Bridge, Config, Console, Generator, Management, Mirror, NamedPort, PortId, StaticAddress, Wire,
 };
 pub use protection::{Buffers, ProtectionMode};
 pub use rule::{MAX_RULES, PortRange, Prefix, Rule};
+
+use alloc::format;
 
 use document::Document;
 use error::Place;
@@ -41,14 +46,24 @@ pub const MAX_FILE_BYTES: usize = 1 << 20;
 pub fn load(file: Option<&[u8]>, command_line: &str) -> Result<Config, Error> {
     let file = file.unwrap_or_default();
     if file.len() > MAX_FILE_BYTES {
-        let cause = "the file is larger than the limit of 1 MiB; shorten it, or check that it is the right file";
-        return Err(Place::File.error(cause));
+        return Err(too_large(&file[..MAX_FILE_BYTES]));
     }
     let text = encoding::decode(file)?;
     let mut document = Document::new();
     syntax::read(&text, &mut document)?;
     command_line::read(command_line, &mut document)?;
     interpret::config(&document)
+}
+
+/// The refusal of a file that goes on beyond `start`. If it holds rules, they are why.
+fn too_large(start: &[u8]) -> Error {
+    let cause = "the file is larger than the limit of 1 MiB";
+    let has_rules = |text: &str| text.contains("[[rule]]") || text.contains("action");
+    Place::File.error(if encoding::decode(start).is_ok_and(|text| has_rules(&text)) {
+        format!("{cause}; a box takes at most {MAX_RULES} rules, so merge some into wider ones")
+    } else {
+        format!("{cause}; shorten it, or check that it is the right file")
+    })
 }
 
 /// The settings under which to show an error from [`load`]: `console`, `on_panic` and `watchdog` from whichever

@@ -113,7 +113,11 @@ impl<'t> Ports<'t> {
 
     /// The port that a rule matches on, unless it is certain that no filtered frame arrives there.
     pub fn filtered(&self, entry: &Entry) -> Result<PortId, Error> {
-        let port = self.resolve(entry, entry.text())?;
+        let is_number = entry.text().parse::<u16>().is_ok();
+        let port = self.resolve(entry, entry.text()).map_err(|error| {
+            let advice = "it names a port of the box; for TCP or UDP use `destination_port`";
+            if is_number { entry.invalid(advice) } else { error }
+        })?;
         let possible = self.job_of(port).map(Job::is_filtered).unwrap_or_else(|| {
             // It may yet be a port that the box joins by itself, or one given by its other address.
             let mut filtered = self.jobs.iter().filter(|job| job.is_filtered()).peekable();

@@ -20,7 +20,7 @@ const IPV6: u16 = 0x86dd;
 /// Below this, the field is an 802.3 length.
 const FIRST_ETHERTYPE: u64 = 0x0600;
 const VLAN_TAGS: [u16; 3] = [0x8100, 0x88a8, 0x9100];
-const ETHERTYPES: &[(&str, u64)] = &[
+pub(crate) const ETHERTYPES: &[(&str, u64)] = &[
     ("ipv4", IPV4 as u64),
     ("ipv6", IPV6 as u64),
     ("arp", 0x0806),
@@ -34,7 +34,7 @@ const ETHERTYPES: &[(&str, u64)] = &[
 const TCP: u8 = 6;
 const UDP: u8 = 17;
 const SCTP: u8 = 132;
-const PROTOCOLS: &[(&str, u64)] = &[
+pub(crate) const PROTOCOLS: &[(&str, u64)] = &[
     ("icmp", 1),
     ("igmp", 2),
     ("tcp", TCP as u64),

@@ -16,6 +16,7 @@ use crate::document::{Document, Entry, MAX_PORTS, PLAIN, Section, Value};
 use crate::error::{Error, Place, Quoted};
 
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
+const CURLY_ADVICE: &str = "has curly quotes; use straight ones (\")";
 
 pub(crate) fn read<'t>(text: &'t str, document: &mut Document<'t>) -> Result<(), Error> {
     let mut reader = Reader { rest: text, line: 1, document };
@@ -110,6 +111,11 @@ impl<'t> Reader<'t, '_> {
         let raw = self.word(what, false)?;
         let (mut key, mut mistake) = (Cow::Borrowed(""), None::<ParseError>);
         raw.decode_key(&mut key, &mut mistake);
+        if mistake.is_some() && raw.as_str().contains(CURLY_QUOTES) {
+            return Err(self
+                .place()
+                .error(format_args!("{} {CURLY_ADVICE}", Quoted(raw.as_str()))));
+        }
         if mistake.is_some() {
             let form = "write `key = value`, and start a comment with `#`";
             return Err(self
@@ -235,6 +241,13 @@ impl<'t> Reader<'t, '_> {
         if mistake.is_some() || kind == ScalarKind::DateTime {
             return Err(self.bad_scalar(raw.as_str()));
         }
+        // After a curly closing quote the string runs on to the opening quote of the next one.
+        let runs_on = self.rest.starts_with(|c: char| !c.is_whitespace() && !",]}#".contains(c));
+        if runs_on && text.contains(CURLY_QUOTES) {
+            return Err(self
+                .place()
+                .error(format_args!("{} {CURLY_ADVICE}", Quoted(raw.as_str()))));
+        }
         self.line += raw.as_str().matches('\n').count();
         Ok(match kind {
             ScalarKind::Integer(IntegerRadix::Hex) => format!("0x{text}").into(),
@@ -247,12 +260,16 @@ impl<'t> Reader<'t, '_> {
     fn bad_scalar(&self, written: &str) -> Error {
         let cause = match written.chars().next() {
             Some(quote @ ('"' | '\'')) if !written[1..].ends_with(quote) => {
-                "lacks its closing quote"
+                if written.contains(CURLY_QUOTES) {
+                    CURLY_ADVICE
+                } else {
+                    "lacks its closing quote"
+                }
             }
             Some('"' | '\'') => {
                 "has a control character or a bad escape; write a backslash as \\\\"
             }
-            _ if written.contains(CURLY_QUOTES) => "has curly quotes; use straight ones (\")",
+            _ if written.contains(CURLY_QUOTES) => CURLY_ADVICE,
             _ if matches!(written, "True" | "TRUE" | "False" | "FALSE") => "must be in lower case",
             _ => "is not a number, true or false; put text in double quotes",
         };

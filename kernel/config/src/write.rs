@@ -3,6 +3,7 @@
 use core::fmt::{self, Display, Formatter, Write};
 
 use crate::interpret::PAGE_SIZES;
+use crate::rule::{ETHERTYPES, PROTOCOLS};
 use crate::value::UARTS;
 use crate::{Config, Console, PortId, Rule};
 
@@ -95,12 +96,16 @@ impl Display for Rule {
         text(f, "source_mac", self.source_mac)?;
         text(f, "destination_mac", self.destination_mac)?;
         bare(f, "vlan", self.vlan)?;
-        if let Some(ethertype) = self.ethertype {
-            writeln!(f, "ethertype = {ethertype:#06x}")?;
+        match (word_for(ETHERTYPES, self.ethertype), self.ethertype) {
+            (None, Some(number)) => writeln!(f, "ethertype = {number:#06x}")?,
+            (word, _) => text(f, "ethertype", word)?,
         }
         text(f, "source", self.source)?;
         text(f, "destination", self.destination)?;
-        bare(f, "protocol", self.protocol)?;
+        match word_for(PROTOCOLS, self.protocol) {
+            None => bare(f, "protocol", self.protocol)?,
+            word => text(f, "protocol", word)?,
+        }
         text(f, "source_port", self.source_port)?;
         text(f, "destination_port", self.destination_port)
     }
@@ -118,6 +123,11 @@ impl Display for Console {
             },
         }
     }
+}
+
+fn word_for(words: &[(&'static str, u64)], number: Option<impl Into<u64>>) -> Option<&'static str> {
+    let number = number?.into();
+    words.iter().find(|&&(_, its)| its == number).map(|&(word, _)| word)
 }
 
 fn bare(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {

@@ -199,3 +199,36 @@ fn every_example_in_the_manual_is_valid_and_every_key_is_listed() {
         assert!(manual.contains(&format!("`{key}`")), "{key} is not in the manual");
     }
 }
+
+#[test]
+fn protocols_and_ethertypes_are_printed_by_name_where_they_have_one() {
+    for line in ["protocol = \"tcp\"", "protocol = 99", "ethertype = \"arp\"", "ethertype = 0x88b5"]
+    {
+        let printed = accepted(format!("[[rule]]\naction = 'drop'\n{line}"), "").to_string();
+        assert_eq!(printed.lines().last(), Some(line));
+    }
+}
+
+#[test]
+fn a_guess_or_a_replacement_in_decoding_draws_a_warning() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let utf32 = |text: &str| text.chars().flat_map(|c| u32::from(c).to_be_bytes()).collect();
+    let cases: [(Vec<u8>, _); 9] = [
+        ("\u{feff}# Zürich\r\n\0\0".into(), None),
+        (utf16("\u{feff}# Zürich"), None),
+        (utf32("\u{feff}# Zürich"), None),
+        (b"#\r#\r\n# Z\xfcrich".into(), Some("line 3: this is not UTF-8")),
+        (b"#\n#\xe9".into(), Some("line 2: this is not UTF-8")),
+        (utf16("# Zürich"), Some("no byte order mark")),
+        (utf32("# Zürich"), Some("no byte order mark")),
+        ([utf16("\u{feff}#\n#"), vec![0, 0xd8], utf16("x")].concat(), Some("line 2: a damaged")),
+        (Vec::new(), None),
+    ];
+    for (file, expected) in cases {
+        accepted(&file, "");
+        match (decoding_warning(&file), expected) {
+            (Some(warning), Some(words)) => assert!(warning.contains(words), "{warning}"),
+            (warning, words) => assert_eq!(warning.as_deref(), words, "{}", file.escape_ascii()),
+        }
+    }
+}

@@ -35,6 +35,36 @@ fn a_misspelling_gets_the_nearest_word() {
 }
 
 #[test]
+fn a_key_of_another_firewall_gets_ours_or_is_said_not_to_exist() {
+    assert_messages(&[
+        ("[[rule]]|dport = 22", "did you mean `destination_port`?"),
+        ("[[rule]]|dst-port = 22", "did you mean `destination_port`?"),
+        ("[[rule]]|sport = 22", "did you mean `source_port`?"),
+        ("[[rule]]|src = '::1'", "did you mean `source`?"),
+        ("[[rule]]|action = 'drop'|port = 22", "for TCP or UDP use `destination_port`"),
+        ("policy = 'drop'", "did you mean `default_action`?"),
+        ("[[rule]]|rate = 5", "it does not exist, as the filter has no rate limits"),
+        ("[[route]]", "it does not exist, as the box does not route"),
+        ("route = 1", "it does not exist, as the box does not route"),
+        ("[management]|dport = 80", "did you mean `port`?"),
+        ("[[rule]]|note = 'a'", "use one of action"),
+        ("[[rule]]|nmae = 'a'", "did you mean `name`?"),
+    ]);
+}
+
+#[test]
+fn one_curly_quote_is_named_wherever_it_is() {
+    assert_messages(&[
+        ("protection = \"shadow”", "curly quotes"),
+        ("protection = 'shadow’ # safest", "curly quotes"),
+        ("protection = “shadow\"", "curly quotes"),
+        ("[[wire]]|ports = [\"1:0.0”, \"1:0.1\"]", "curly quotes"),
+        ("“ring” = 64", "curly quotes"),
+    ]);
+    assert!(accepted("port = [{address = '1:0.0', name = 'Bob’s'}]", "").ports[0].name == "Bob’s");
+}
+
+#[test]
 fn bad_syntax_is_explained() {
     assert_messages(&[
         ("protection = shadow", "put text in double quotes"),
@@ -135,6 +165,8 @@ fn the_rule_limit_is_exact_and_named() {
     assert_eq!(accepted(rules(MAX_RULES), "").rules.len(), 4096);
     let expected = "line 8193: too many rules: the limit is 4096, and this is rule 4097";
     assert_eq!(refused(rules(MAX_RULES + 1), ""), expected);
+    let too_large = refused(rules(50_000), "");
+    assert!(too_large.contains("1 MiB") && too_large.contains("at most 4096 rules"), "{too_large}");
 }
 
 #[test]
