@@ -140,7 +140,12 @@ fn port_metric(snapshot: &Snapshot, index: usize, out: &mut String) -> Result {
     let ports = &snapshot.status.ports;
     let (name, help, read) = PORT_METRICS[index / ports.len()];
     let index = index % ports.len();
-    start(name, help, index == 0, out)?;
+    // A port with no job needs no link, so a zero for it would only trip an alert.
+    let is_shown = |port: &PortStatus| port.role != "unused" || !name.starts_with("link_");
+    if !is_shown(&ports[index]) {
+        return Ok(());
+    }
+    start(name, help, !ports[..index].iter().any(is_shown), out)?;
     port_labels(&ports[index], out)?;
     writeln!(out, "}} {}", read(&ports[index]))
 }

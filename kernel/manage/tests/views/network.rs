@@ -33,6 +33,24 @@ fn metrics_carry_counters_and_keep_text_as_text() {
 }
 
 #[test]
+fn an_unused_port_has_no_link_to_alert_on() {
+    let mut peer = Peer::new("");
+    let unused = ringfence_manage::PortStatus::new(ringfence_types::PciAddress::new(0, 0, 25, 0));
+    peer.fixture.subject.status.ports.insert(0, unused);
+    peer.fixture.subject.status.ports[2].link.up = false;
+    let body = peer.get("/metrics").1;
+    let expected = [
+        "# HELP ringfence_link_up Whether the port has link.",
+        "# TYPE ringfence_link_up gauge",
+        r#"ringfence_link_up{port="01:00.0",name="uplink"} 1"#,
+        r#"ringfence_link_up{port="01:00.1"} 0"#,
+    ];
+    assert_eq!(Vec::from_iter(body.lines().filter(|line| line.contains("link_up"))), expected);
+    assert!(body.contains(r#"ringfence_port_info{port="00:19.0""#));
+    assert!(!body.contains(r#"link_speed_bytes{port="00:19.0""#));
+}
+
+#[test]
 fn health_fails_with_the_reason() {
     let mut peer = Peer::new("");
     assert_eq!(peer.get("/healthz"), (200, "ok\n".into()));
