@@ -1,4 +1,8 @@
-//! Builds the kernel with a second cargo, and flattens it into `ringfence.efi`.
+//! Builds the kernel with a second cargo, and flattens and seals it as `ringfence.efi`.
+
+#[path = "src/efi/seal.rs"]
+#[allow(dead_code, reason = "only the command checks seals")]
+mod seal;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,7 +24,10 @@ fn main() {
 
     let elf = target_dir.join(TARGET).join(PROFILE).join(BINARY);
     let linked = fs::read(&elf).expect("cargo has built the kernel");
-    fs::write(out.join("ringfence.efi"), flatten(&linked)).expect("OUT_DIR is writable");
+    let mut image = flatten(&linked).to_vec();
+    assert!(seal::has_room(&image), "the headers have grown into the place of the seal");
+    seal::apply(&mut image, env!("CARGO_PKG_VERSION"));
+    fs::write(out.join("ringfence.efi"), image).expect("OUT_DIR is writable");
 
     let sources = fs::read_to_string(elf.with_extension("d")).expect("cargo lists the sources");
     for source in sources.replace("\\ ", "\0").split_whitespace().skip(1) {

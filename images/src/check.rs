@@ -1,15 +1,16 @@
 //! `ringfence check`: reads a configuration exactly as the box would.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ringfence_config::{Config, MAX_FILE_BYTES};
 
+use crate::{input, stdio, stick};
+
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The configuration, or - for standard input
+    /// The configuration, a stick or disk image that holds one, or - for standard input
     #[arg(value_name = "FILE")]
     file: PathBuf,
     /// A word of the kernel command line, which wins over the file
@@ -18,29 +19,51 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (_, config) = read(&arguments.file, &arguments.set.join(" "))?;
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    writeln!(out, "# This configuration is valid. With its defaults filled in, it means:")?;
+    let (file, config) = read(&arguments.file, &arguments.set.join(" "))?;
+    let mut heading =
+        "# This configuration is valid. With its defaults filled in, it means:\n".to_owned();
     if config.wires.is_empty() && config.bridges.is_empty() && config.generator.is_none() {
-        writeln!(out, "# No wire is named, so the box joins its ports if it finds exactly two.")?;
+        heading += "# No wire is named, so the box joins its ports if it finds exactly two.\n";
     }
-    write!(out, "{config}")?;
-    Ok(out.flush()?)
+    // What is printed is a configuration too, so it keeps to the limit if anything can.
+    match as_file(&heading, &config) {
+        Some(text) => stdio::print(text),
+        None if arguments.set.is_empty() => {
+            stdio::warn("it is valid, but over 1 MiB when spelt out, so it is printed as it is");
+            stdio::print(file)
+        }
+        None => {
+            stdio::warn("it is valid, but over 1 MiB when spelt out, so no box will read this");
+            stdio::print(format!("{heading}{config}"))
+        }
+    }
+}
+
+/// `config` as a file that a box takes, if need be with no spare space in its rules.
+pub fn as_file(heading: &str, config: &Config) -> Option<String> {
+    let fitting = |text: String| (text.len() <= MAX_FILE_BYTES).then_some(text);
+    let text = format!("{heading}{config}");
+    let (start, rules) = text.split_at(text.find("\n[[rule]]\n").unwrap_or(text.len()));
+    let lines = rules.lines().filter(|line| !line.is_empty());
+    let tight =
+        lines.fold(start.to_owned(), |text, line| text + &line.replacen(" = ", "=", 1) + "\n");
+    fitting(text).or(fitting(tight))
 }
 
 /// Returns a file's bytes and what they mean under `command_line`, or the mistake with the file's name.
 pub fn read(path: &Path, command_line: &str) -> Result<(Vec<u8>, Config)> {
-    let bytes = read_bounded(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let config = ringfence_config::load(Some(&bytes), command_line)
-        .with_context(|| path.display().to_string())?;
+    let (mut source, mut name, mut bytes) = (input::open(path)?, input::name(path), Vec::new());
+    // One byte beyond the limit is enough to refuse a file, however large it is.
+    let mut start = source.by_ref().take(MAX_FILE_BYTES as u64 + 1);
+    start.read_to_end(&mut bytes).with_context(|| input::cannot_read(path))?;
+    if let Some(offset) = stick::find_volume(&bytes) {
+        name = format!("ringfence.toml on {name}");
+        bytes = stick::read_configuration(bytes.chain(source), offset)
+            .with_context(|| format!("cannot read {name}"))?;
+    }
+    let config = ringfence_config::load(Some(&bytes), command_line).context(name.clone())?;
+    if let Some(warning) = ringfence_config::decoding_warning(&bytes) {
+        stdio::warn(format_args!("{name}: {warning}"));
+    }
     Ok((bytes, config))
-}
-
-/// One byte beyond the limit is enough to refuse a file, however large it is.
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -1,15 +1,17 @@
 //! The command line. Each subcommand is a module with its `Arguments` and a `run` function.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::stdio;
+
 /// A forwarding box that does not trust its network card
 ///
 /// This command carries the bootable image. Try it in QEMU with `ringfence run`, then put it on a
-/// server with `ringfence flash` or `ringfence pxe`.
+/// server with `ringfence flash` or `ringfence pxe`. In place of a file's name, - means standard
+/// input or output.
 #[derive(Parser)]
 #[command(name = "ringfence", bin_name = "ringfence", version)]
 struct Cli {
@@ -55,25 +57,23 @@ impl Command {
 
 /// Runs the `ringfence` command on this process's arguments.
 pub fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => cli.command.run(),
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => help.print().map_err(stdio::output_error),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader, such as `head`, has seen enough.
-        Err(error) if is_closed_output(&error) => ExitCode::FAILURE,
+        Err(error) if stdio::is_closed_output(&error) => ExitCode::FAILURE,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            stdio::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
 }
 
-/// Failures of other pipes and sockets carry a context that names them.
-fn is_closed_output(error: &anyhow::Error) -> bool {
-    let outermost = error.chain().next().and_then(|error| error.downcast_ref::<io::Error>());
-    outermost.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "ringfence", &mut script);
-    Ok(io::stdout().write_all(&script)?)
+    stdio::print(script)
 }

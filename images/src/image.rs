@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::{disk, kernel, payload, replace};
+use crate::{disk, efi, payload, replace, scratch, stdio};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The file to write [default: ringfence.img, or ringfence.efi with --bare]
+    /// The file to write, or - for standard output [default: ringfence.img, or ringfence.efi with --bare]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -21,13 +21,22 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (name, contents) = if arguments.bare {
-        ("ringfence.efi", kernel::IMAGE.to_vec())
-    } else {
-        ("ringfence.img", disk::image(&arguments.payload.load()?)?)
-    };
+    let name = if arguments.bare { "ringfence.efi" } else { "ringfence.img" };
     let path = arguments.output.unwrap_or_else(|| name.into());
+    arguments.payload.inputs()?.keep_from("--output", &path)?;
+    let payload = arguments.payload.load()?;
+    let contents = if arguments.bare {
+        payload.image.to_vec()
+    } else {
+        let _scratch = scratch::folder()?;
+        disk::image(&payload)?
+    };
     replace::write(&path, &contents)?;
-    eprintln!("wrote {} ({} KiB)", path.display(), contents.len().div_ceil(1024));
+    stdio::note(format_args!(
+        "wrote {} ({} KiB) with {}",
+        replace::name(&path),
+        contents.len().div_ceil(1024),
+        efi::describe(&payload.image)
+    ));
     Ok(())
 }

@@ -1,16 +1,24 @@
 //! Builds, checks, flashes and runs the Ringfence image.
 
+// These macros panic on a closed or full stream; `stdio` has what to use instead.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 mod check;
 mod cli;
 mod disk;
 mod dmar;
+mod efi;
 mod flash;
 mod image;
+mod input;
 pub mod kernel;
 mod payload;
 mod pxe;
 mod replace;
 mod run;
+mod scratch;
+mod stdio;
+mod stick;
 mod sysfs;
 
 pub use cli::main;

@@ -1,17 +1,41 @@
 //! What every boot medium carries: the image and its configuration.
 
 use std::borrow::Cow;
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
-use crate::{check, kernel};
+use crate::input::Inputs;
+use crate::{check, efi, kernel};
 
 /// The name of the configuration on every medium.
 pub const CONFIG_NAME: &str = "ringfence.toml";
 /// Only comments, so it means the defaults.
 const STARTER_CONFIG: &[u8] = include_bytes!("starter.toml");
+
+/// The options that choose the image, for every command that carries or boots one.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct ImageChoice {
+    /// Use this ringfence.efi, such as a signed or an older one, instead of the built-in image
+    #[arg(long, value_name = "FILE")]
+    pub efi: Option<PathBuf>,
+}
+
+impl ImageChoice {
+    /// The bytes of the chosen image, which is whole.
+    pub fn load(&self) -> Result<Cow<'static, [u8]>> {
+        Ok(match &self.efi {
+            Some(path) => efi::read(path)?.into(),
+            None => kernel::IMAGE.into(),
+        })
+    }
+
+    /// The file that [`load`](Self::load) reads, with its flag.
+    pub fn input(&self) -> (&'static str, Option<&Path>) {
+        ("--efi", self.efi.as_deref())
+    }
+}
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -20,9 +44,8 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 
-    /// Carry this ringfence.efi, such as a signed one, instead of the built-in image
-    #[arg(long, value_name = "FILE")]
-    pub efi: Option<PathBuf>,
+    #[command(flatten)]
+    pub image: ImageChoice,
 }
 
 pub struct Payload {
@@ -30,42 +53,18 @@ pub struct Payload {
     pub config: Vec<u8>,
 }
 
-impl Payload {
-    /// The built-in image with a configuration that has been checked.
-    pub fn built_in(config: Vec<u8>) -> Self {
-        Self { image: kernel::IMAGE.into(), config }
-    }
-}
-
 impl Arguments {
+    /// The files that [`load`](Self::load) reads.
+    pub fn inputs(&self) -> Result<Inputs<'_>> {
+        Inputs::new([("--config", self.config.as_deref()), self.image.input()])
+    }
+
     /// Reads and checks the files, so that a mistake shows here and not in the rack.
     pub fn load(&self) -> Result<Payload> {
         let config = match &self.config {
             Some(path) => check::read(path, "")?.0,
             None => STARTER_CONFIG.into(),
         };
-        let mut payload = Payload::built_in(config);
-        if let Some(path) = &self.efi {
-            let image =
-                fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            ensure!(has_both_headers(&image), "{} is not a Ringfence image", path.display());
-            payload.image = image.into();
-        }
-        Ok(payload)
+        Ok(Payload { image: self.image.load()?, config })
     }
-}
-
-/// Whether `image`, a PE32+ file, has a certificate table.
-pub fn is_signed(image: &[u8]) -> bool {
-    const PE_HEADER_AT: usize = 0x3c;
-    const CERTIFICATES_SIZE_AT: usize = 0xac;
-    let word = |at: usize| Some(u32::from_le_bytes(*image.get(at..)?.first_chunk()?) as usize);
-    word(PE_HEADER_AT).and_then(|header| word(header + CERTIFICATES_SIZE_AT)) > Some(0)
-}
-
-/// Whether `image` starts as both an EFI application and a bzImage do.
-fn has_both_headers(image: &[u8]) -> bool {
-    const SETUP_MAGIC_AT: usize = 0x202;
-    image.starts_with(b"MZ")
-        && image.get(SETUP_MAGIC_AT..).is_some_and(|setup| setup.starts_with(b"HdrS"))
 }

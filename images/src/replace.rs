@@ -1,12 +1,14 @@
-//! Writes a file whole or not at all.
+//! Writes a file whole or not at all. `-` is standard output.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempPath;
+
+use crate::{scratch, stdio};
 
 /// New contents for a path. Whatever is there stays as it is until [`finish`](Self::finish).
 pub struct Replacement {
@@ -18,10 +20,13 @@ pub struct Replacement {
 
 impl Replacement {
     pub fn begin(path: &Path) -> Result<Self> {
-        Self::open(path).with_context(|| format!("cannot write {}", path.display()))
+        Self::open(path).with_context(|| cannot_write(path))
     }
 
     fn open(path: &Path) -> Result<Self> {
+        if stdio::is_output(path) {
+            return Self::in_place(stdio::as_file(io::stdout())?, path);
+        }
         let existing = fs::metadata(path).ok();
         if let Some(existing) = existing.as_ref().filter(|existing| !existing.is_file()) {
             ensure!(!existing.is_dir(), "it is a folder");
@@ -29,30 +34,42 @@ impl Replacement {
                 !existing.file_type().is_block_device(),
                 "it is a disk; `ringfence flash` writes to disks"
             );
-            return Ok(Self {
-                file: File::options().write(true).open(path)?,
-                draft: None,
-                path: path.into(),
-            });
+            return Self::in_place(File::options().write(true).open(path)?, path);
         }
-        // A symbolic link stays, and its target is replaced.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let path = behind_links(path)?;
         let folder = path.parent().context("it names no file")?;
         ensure!(folder.is_dir(), "there is no folder {}", folder.display());
-        let permissions =
-            existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
-        let draft = tempfile::Builder::new()
+        // A draft of a private file must not be readable by others in the meantime.
+        let mode = if existing.is_some() { 0o600 } else { 0o666 };
+        let (file, draft) = tempfile::Builder::new()
             .prefix(".ringfence-")
-            .permissions(permissions)
-            .tempfile_in(folder)?;
-        let (file, draft) = draft.into_parts();
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(folder)?
+            .into_parts();
+        scratch::sweep_at_exit(&draft);
+        if existing.is_some_and(|existing| inherit(&file, &existing).is_err()) {
+            stdio::warn(format_args!("{} cannot keep its owner and mode", path.display()));
+        }
         Ok(Self { file, draft: Some(draft), path })
+    }
+
+    fn in_place(file: File, path: &Path) -> Result<Self> {
+        ensure!(!file.is_terminal(), "it is a terminal; name a file, or pipe it to a program");
+        Ok(Self { file, draft: None, path: path.into() })
+    }
+
+    /// Whether what is written to standard error would land in the middle of this.
+    pub fn is_shared_with_errors(&self) -> bool {
+        // The only such device that is not refused as a terminal is /dev/null and its like.
+        self.file.metadata().is_ok_and(|file| {
+            !file.file_type().is_char_device() && stdio::leads_to(io::stderr(), &file)
+        })
     }
 
     pub fn finish(self) -> Result<()> {
         let Some(draft) = self.draft else { return Ok(()) };
         let finished = self.file.sync_all().and_then(|()| Ok(draft.persist(&self.path)?));
-        finished.with_context(|| format!("cannot write {}", self.path.display()))
+        finished.with_context(|| cannot_write(&self.path))
     }
 }
 
@@ -66,9 +83,39 @@ impl Write for Replacement {
     }
 }
 
+/// Where symbolic links lead, whether or not a file is there yet. The links themselves stay.
+fn behind_links(path: &Path) -> Result<PathBuf> {
+    /// As many as Linux follows.
+    const MOST_LINKS: usize = 40;
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    bail!("its symbolic links form a loop")
+}
+
+/// Gives `draft` as much of the old file's group, owner and mode as this user may.
+fn inherit(draft: &File, old: &Metadata) -> io::Result<()> {
+    let group = fchown(draft, None, Some(old.gid()));
+    let owner = fchown(draft, Some(old.uid()), None);
+    draft.set_permissions(old.permissions()).and(group).and(owner)
+}
+
+/// What messages call the output at `path`.
+pub fn name(path: &Path) -> String {
+    if stdio::is_dash(path) { "standard output".into() } else { path.display().to_string() }
+}
+
+/// The context of every error in writing `path`.
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", name(path))
+}
+
 /// Replaces the file at `path` with `contents`.
 pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
     let mut replacement = Replacement::begin(path)?;
-    replacement.write_all(contents).with_context(|| format!("cannot write {}", path.display()))?;
+    replacement.write_all(contents).with_context(|| cannot_write(path))?;
     replacement.finish()
 }

@@ -318,7 +318,7 @@ fn accept(listener: &UnixListener, qemu: &mut Tethered) -> Result<UnixStream> {
 /// A unix socket's path has room for 107 bytes, so a long `TMPDIR` will not do.
 fn socket_folder() -> Result<TempDir> {
     const LONGEST_PARENT: usize = 60;
-    let preferred = std::env::temp_dir();
+    let preferred = tempfile::env::temp_dir();
     let parent =
         if preferred.as_os_str().len() <= LONGEST_PARENT { preferred } else { "/tmp".into() };
     TempDir::with_prefix_in("ringfence-", &parent)

@@ -4,6 +4,7 @@
 //! [`Console`], a [`Cable`] for each port, and QEMU's monitor. Dropping the lab ends QEMU.
 
 mod cable;
+pub mod capture;
 mod console;
 pub mod guest;
 mod launch;

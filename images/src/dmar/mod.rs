@@ -1,21 +1,23 @@
 //! `ringfence dmar`: what the box would do on the machine that a DMAR table came from.
 
+mod acpidump;
 mod json;
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use ringfence_iommu::vtd::{Dmar, Plan};
 
-/// Real tables have under 2 KiB. The limit keeps a disk or an endless device from being read whole.
-const LARGEST_TABLE: u64 = 1 << 20;
+use crate::{input, stdio};
+
+/// A real table has under 2 KiB, but a dump of all of a large server's tables has several MiB.
+const LIMIT_MIB: u64 = 32;
 const LINUX_TABLES: &str = "/sys/firmware/acpi";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The table; Linux keeps it at /sys/firmware/acpi/tables/DMAR
+    /// The table, which Linux keeps at /sys/firmware/acpi/tables/DMAR, or acpidump's text
     file: PathBuf,
     /// Print the table's fields as JSON instead of the verdict
     #[arg(long)]
@@ -23,31 +25,52 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, json }: Arguments) -> Result<()> {
-    let dmar = Dmar::parse(&read(&file)?).with_context(|| file.display().to_string())?;
+    let dmar = parse(&read(&file)?).with_context(|| input::name(&file))?;
     let text = if json {
         format!("{:#}\n", json::table(&dmar))
     } else {
         verdict(&Plan::new(&dmar, &[]).context("this machine will not do as it is")?)
     };
-    Ok(io::stdout().write_all(text.as_bytes())?)
+    stdio::print(text)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(LARGEST_TABLE).read_to_end(&mut bytes)).map_err(
-        |error| {
-            let remedy = match error.kind() {
-                _ if !path.starts_with(LINUX_TABLES) => "",
-                ErrorKind::NotFound => {
-                    "; the machine has no VT-d, or its firmware has it turned off"
-                }
-                ErrorKind::PermissionDenied => "; only root may read ACPI tables, so use sudo",
-                _ => "",
-            };
-            anyhow!("cannot read {}: {error}{remedy}", path.display())
-        },
-    )?;
-    Ok(bytes)
+    input::read(path, LIMIT_MIB, "a DMAR table").map_err(|error| {
+        let remedy = match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+            _ if !path.starts_with(LINUX_TABLES) => return error,
+            Some(ErrorKind::NotFound) => {
+                why_none(|signature| path.with_file_name(signature).exists())
+            }
+            Some(ErrorKind::PermissionDenied) => "only root may read ACPI tables, so use sudo",
+            _ => return error,
+        };
+        anyhow!("{error:#}; {remedy}")
+    })
+}
+
+/// Takes the table as firmware has it, or out of a dump.
+fn parse(file: &[u8]) -> Result<Dmar> {
+    let text = String::from_utf8_lossy(file);
+    let mut tables = acpidump::signatures(&text);
+    if tables.contains(&"DMAR") {
+        return Ok(Dmar::parse(&acpidump::table(&text, "DMAR")?)?);
+    }
+    tables.extend(text.get(..4).filter(|signature| ["IVRS", "VIOT"].contains(signature)));
+    if !tables.is_empty() {
+        bail!("it holds no DMAR table; {}", why_none(|signature| tables.contains(&signature)));
+    }
+    Ok(Dmar::parse(file)?)
+}
+
+/// Why a machine has no DMAR table, going by the tables that it `has`.
+fn why_none(has: impl Fn(&str) -> bool) -> &'static str {
+    if has("IVRS") {
+        "the machine has an AMD IOMMU (IVRS), which is not supported: use one with Intel VT-d"
+    } else if has("VIOT") {
+        "the machine has a virtio IOMMU (VIOT), which is not supported: give it an Intel one"
+    } else {
+        "the machine has no VT-d, or its firmware has it turned off"
+    }
 }
 
 fn verdict(plan: &Plan) -> String {

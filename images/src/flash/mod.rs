@@ -3,7 +3,7 @@
 mod target;
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, IsTerminal, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use crate::disk::{self, Extent};
-use crate::payload;
+use crate::{efi, payload, scratch, stdio};
 use target::Target;
 
 const CHUNK: usize = 1 << 20;
@@ -35,10 +35,16 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let name = arguments.device.display();
+    ensure!(
+        !stdio::is_output(&arguments.device),
+        "standard output cannot be read back as a stick is; `ringfence image -o -` writes there"
+    );
+    arguments.payload.inputs()?.keep_from("the stick", &arguments.device)?;
     let payload = arguments.payload.load()?;
     let target =
         Target::claim(&arguments.device).with_context(|| format!("cannot flash {name}"))?;
-    println!("{name}: {}, {}", target.model, size_text(target.size));
+    stdio::say(format_args!("{name}: {}, {}", target.model, size_text(target.size)))
+        .context("nothing was written")?;
     ensure!(
         target.size >= disk::SMALLEST,
         "{name} is too small: {} are needed",
@@ -48,6 +54,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         target.removable || arguments.force,
         "{name} is a fixed disk, not a stick; add --force if you mean to overwrite it"
     );
+    let _scratch = scratch::folder()?;
     let extents = disk::extents(&payload, target.size)?;
     if !arguments.yes {
         confirm(&name.to_string())?;
@@ -55,17 +62,20 @@ pub fn run(arguments: Arguments) -> Result<()> {
     write(&target.file, &extents).with_context(|| format!("cannot write {name}"))?;
     verify(&target.file, &extents)
         .with_context(|| format!("{name} did not keep what was written; try another stick"))?;
-    println!(
-        "{name} is written and verified. Its configuration is {} on the RINGFENCE volume.",
+    stdio::say(format_args!(
+        "{name} is written and verified, with {}. Its configuration is {} on the RINGFENCE volume.",
+        efi::describe(&payload.image),
         payload::CONFIG_NAME
-    );
-    Ok(())
+    ))
+    .with_context(|| format!("{name} is written and verified, but that could not be printed"))
 }
 
 fn confirm(name: &str) -> Result<()> {
-    eprint!("Everything on {name} will be lost. Write to it? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
+    const LONGEST_ANSWER: u64 = 80;
+    stdio::prompt(format_args!("Everything on {name} will be lost. Write to it? [y/N] "));
+    let mut answer = Vec::new();
+    io::stdin().lock().take(LONGEST_ANSWER).read_until(b'\n', &mut answer)?;
+    let answer = String::from_utf8_lossy(&answer);
     let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
     ensure!(agreed, "nothing was written; answer yes, or add --yes in a script");
     Ok(())
@@ -100,11 +110,11 @@ fn with_progress(
     let total = chunks.clone().count();
     for (done, (offset, bytes)) in chunks.enumerate() {
         if io::stderr().is_terminal() {
-            eprint!("{stage}: {}%\r", 100 * done / total);
+            stdio::prompt(format_args!("{stage}: {}%\r", 100 * done / total));
         }
         each(offset, bytes)?;
     }
-    eprintln!("{stage}: 100%");
+    stdio::note(format_args!("{stage}: 100%"));
     Ok(())
 }
 

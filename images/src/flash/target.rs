@@ -1,6 +1,6 @@
 //! Finds out what a path is, and whether anything else is using it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Seek, SeekFrom};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -27,6 +27,11 @@ impl Target {
         refuse_loop_backing(&fs::canonicalize(path)?)?;
         if metadata.is_file() {
             let file = open(path, OFlag::empty())?;
+            // A file has no exclusive open. Where the file system has no locks either, go on without.
+            ensure!(
+                !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
+                "it is in use by another program, such as a second `ringfence flash`; wait for that"
+            );
             return Ok(Self {
                 file,
                 model: "a file".into(),

@@ -19,7 +19,7 @@ pub struct Network {
     subnet: Option<Subnet>,
 
     /// Serve only on this interface
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = interface)]
     interface: Option<String>,
 }
 
@@ -71,6 +71,14 @@ impl Network {
         }
         Ok([(OWN_DHCP, own), (PROXY_DHCP, proxy)])
     }
+}
+
+/// An empty name, as an unset shell variable gives, would have dnsmasq serve every interface.
+fn interface(name: &str) -> Result<String, &'static str> {
+    if name.is_empty() || name.contains(char::is_whitespace) {
+        return Err("name an interface, such as eth1; `ip -brief link` lists them");
+    }
+    Ok(name.into())
 }
 
 fn quoted(text: &str) -> Result<String> {

@@ -2,14 +2,14 @@
 
 mod dnsmasq;
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use ringfence_lab::setup;
 
 use crate::payload::{self, CONFIG_NAME, Payload};
-use crate::{check, replace, sysfs};
+use crate::{check, efi, replace, stdio, sysfs};
 
 /// What UEFI firmware is told to boot.
 pub const UEFI_FILE: &str = "ringfence.efi";
@@ -59,58 +59,134 @@ pub struct Arguments {
     payload: payload::Arguments,
 }
 
+/// The files of a tree, each with its name inside the folder.
+type Files = Vec<(String, Vec<u8>)>;
+
 pub fn run(arguments: Arguments) -> Result<()> {
+    ensure!(
+        !stdio::is_dash(&arguments.folder),
+        "a tree cannot go to standard output; name a folder"
+    );
+    let inputs = arguments.payload.inputs()?;
     let mut payload = arguments.payload.load()?;
     let folder = std::path::absolute(&arguments.folder)?;
     let servers = arguments.network.configurations(&folder)?;
+    let pxelinux = pxelinux_files()?;
+
+    let _turn = take_turn(&folder)?;
     let default = folder.join(CONFIG_NAME);
     if arguments.payload.config.is_none() && default.exists() {
         payload.config = check::read(&default, "")?.0;
     }
     refuse_foreign(&folder)?;
-    let signed = fs::read(folder.join(UEFI_FILE)).is_ok_and(|image| payload::is_signed(&image));
+    let old_image = efi::read_old(&folder.join(UEFI_FILE));
     ensure!(
-        !signed || arguments.payload.efi.is_some(),
+        !old_image.as_deref().is_some_and(efi::is_signed) || arguments.payload.image.efi.is_some(),
         "{UEFI_FILE} in that folder is signed; name a signed image with --efi, or remove it first"
     );
     check_fleet(&folder)?;
-    write_tree(&folder, &payload)?;
-    write_pxelinux(&folder)?;
-    for (name, text) in servers {
-        if arguments.network.is_given() || !folder.join(name).exists() {
-            replace::write(&folder.join(name), text.as_bytes())?;
-            println!("{name} needs a host with an address in {}.", arguments.network.subnet());
-        } else {
-            println!("{name} is kept; --subnet or --interface writes it anew.");
-        }
+
+    let (servers, kept): (Vec<_>, Vec<_>) = (servers.into_iter())
+        .partition(|(name, _)| arguments.network.is_given() || !folder.join(name).exists());
+    let mut files = [boot_files(&payload), pxelinux].concat();
+    files.extend(servers.iter().map(|(name, text)| ((*name).into(), text.clone().into())));
+    // The tree's own configuration or image may be named as an input, and is then left as it is.
+    files.retain(|(name, contents)| !holds(&folder.join(name), contents));
+    for (name, _) in &files {
+        inputs.keep_from(&format!("the tree's {name}"), &folder.join(name))?;
     }
-    let folder = folder.display();
-    println!("Wrote {folder}. Serve it with one of:");
-    println!("  dnsmasq -d -C {folder}/{}        # as the only DHCP server", dnsmasq::OWN_DHCP);
-    println!("  dnsmasq -d -C {folder}/{}  # beside another DHCP server", dnsmasq::PROXY_DHCP);
-    println!(
-        "A box reads ringfence-aa-bb-cc-dd-ee-ff.toml, named after its booting port, or else {CONFIG_NAME}."
+    write(&folder, &files)?;
+
+    let mut lines = vec![image_change(old_image.as_deref(), &payload.image)];
+    lines.extend(
+        kept.iter()
+            .map(|(name, _)| format!("{name} is kept; --subnet or --interface writes it anew.")),
     );
+    if !servers.is_empty() {
+        lines.push(format!(
+            "dnsmasq needs a host with an address in {}.",
+            arguments.network.subnet()
+        ));
+    }
+    lines.push(how_to_serve(&folder)?);
+    stdio::say(lines.join("\n"))
+        .with_context(|| format!("{} is written, but that could not be printed", folder.display()))
+}
+
+/// Names both versions, so that an upgrade or the undoing of a rollback is seen.
+fn image_change(old: Option<&[u8]>, new: &[u8]) -> String {
+    let version = efi::describe(new);
+    match old {
+        None => format!("{UEFI_FILE} is {version}."),
+        Some(old) if old == new => format!("{UEFI_FILE} is {version}, as before."),
+        Some(old) => format!("{UEFI_FILE} is now {version}, in place of {}.", efi::describe(old)),
+    }
+}
+
+fn how_to_serve(folder: &Path) -> Result<String> {
+    let quoted =
+        |name| anyhow::Ok(shlex::try_quote(&folder.join(name).to_string_lossy())?.into_owned());
+    Ok(format!(
+        "Wrote {}. Serve it with one of:\n  \
+         dnsmasq -d -C {}        # as the only DHCP server\n  \
+         dnsmasq -d -C {}  # beside another DHCP server\n\
+         A box reads ringfence-aa-bb-cc-dd-ee-ff.toml, named after its booting port, or else {CONFIG_NAME}.",
+        folder.display(),
+        quoted(dnsmasq::OWN_DHCP)?,
+        quoted(dnsmasq::PROXY_DHCP)?
+    ))
+}
+
+/// Makes the folder, and waits for another `ringfence pxe` on it, so that their files are not mixed.
+fn take_turn(folder: &Path) -> Result<File> {
+    make_folder(folder)?;
+    let turn = File::open(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    // Some network file systems cannot lock a folder. Each file is still replaced whole.
+    let _ = turn.lock();
+    Ok(turn)
+}
+
+fn make_folder(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)
+        .with_context(|| format!("cannot make the folder {}", folder.display()))
+}
+
+fn holds(path: &Path, contents: &[u8]) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == contents.len() as u64)
+        && fs::read(path).is_ok_and(|held| held == contents)
+}
+
+fn write(folder: &Path, files: &Files) -> Result<()> {
+    for (name, contents) in files {
+        let path = folder.join(name);
+        make_folder(path.parent().unwrap_or(folder))?;
+        replace::write(&path, contents)?;
+    }
     Ok(())
 }
 
 /// Writes all that UEFI firmware and iPXE need.
 pub fn write_tree(folder: &Path, payload: &Payload) -> Result<()> {
-    fs::create_dir_all(folder)
-        .with_context(|| format!("cannot make the folder {}", folder.display()))?;
-    replace::write(&folder.join(UEFI_FILE), &payload.image)?;
-    replace::write(&folder.join(CONFIG_NAME), &payload.config)?;
-    replace::write(&folder.join(IPXE_FILE), include_bytes!("ringfence.ipxe"))
+    write(folder, &boot_files(payload))
 }
 
-fn write_pxelinux(folder: &Path) -> Result<()> {
+fn boot_files(payload: &Payload) -> Files {
+    // The configuration comes first, so that a new tree never serves an image without it.
+    vec![
+        (CONFIG_NAME.into(), payload.config.clone()),
+        (UEFI_FILE.into(), payload.image.to_vec()),
+        (IPXE_FILE.into(), include_bytes!("ringfence.ipxe").into()),
+    ]
+}
+
+fn pxelinux_files() -> Result<Files> {
     let root = setup::LOADERS.root_with(&PXELINUX_FILES).context("pxelinux is not installed")?;
-    fs::create_dir_all(folder.join("pxelinux.cfg"))?;
-    replace::write(&folder.join(PXELINUX_SCRIPT), PXELINUX_CHOOSER.as_bytes())?;
+    let mut files = vec![(PXELINUX_SCRIPT.into(), PXELINUX_CHOOSER.into())];
     for path in PXELINUX_FILES.map(|file| root.join(file)) {
-        replace::write(&folder.join(sysfs::name(&path)), &fs::read(&path)?)?;
+        files.push((sysfs::name(&path), fs::read(&path)?));
     }
-    replace::write(&folder.join(PXELINUX_DEFAULT), include_bytes!("pxelinux.cfg"))
+    files.push((PXELINUX_DEFAULT.into(), include_bytes!("pxelinux.cfg").into()));
+    Ok(files)
 }
 
 /// A site's own TFTP root has files of the same names as ours.
@@ -141,9 +217,9 @@ fn check_fleet(folder: &Path) -> Result<()> {
             u8::from_str_radix(text, 16).is_ok_and(|octet| format!("{octet:02x}") == text)
         };
         if mac.split('-').count() != 6 || !mac.split('-').all(is_octet) {
-            eprintln!(
-                "warning: no box will read {name}; spell it like ringfence-aa-bb-cc-dd-ee-ff.toml"
-            );
+            stdio::warn(format_args!(
+                "no box will read {name}; spell it like ringfence-aa-bb-cc-dd-ee-ff.toml"
+            ));
         }
         check::read(&path, "")?;
     }

@@ -1,167 +1,92 @@
-//! Reads and writes pcap and pcapng files.
+//! The capture that is replayed, and the one that is recorded.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Seek};
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use pcap_file::pcap::{PcapPacket, PcapReader, PcapWriter};
+use anyhow::{Context, Result, ensure};
+use pcap_file::pcap::{PcapPacket, PcapWriter};
+use pcap_file::pcapng::PcapNgWriter;
 use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
 use pcap_file::pcapng::blocks::interface_description::{
     InterfaceDescriptionBlock, InterfaceDescriptionOption,
 };
-use pcap_file::pcapng::{Block, PcapNgReader, PcapNgWriter};
 use pcap_file::{DataLink, PcapError};
+use ringfence_lab::capture::{Frame, Frames, MAX_CAPTURE_BYTES};
 
-use crate::replace::Replacement;
+use crate::input;
+use crate::replace::{self, Replacement};
 
-const PCAPNG_MAGIC: u32 = 0x0a0d_0d0a;
-/// For times in microseconds and in nanoseconds. Either may be byte-swapped.
-const PCAP_MAGICS: [u32; 2] = [0xa1b2_c3d4, 0xa1b2_3c4d];
+/// What comes from a pipe is kept in a temporary file, so it has a lower limit.
+const MAX_PIPED_BYTES: u64 = 4 << 30;
 
 /// A capture that has been read to its end once, and found whole.
 pub struct Input {
-    path: PathBuf,
+    name: String,
     file: File,
+    /// Where the capture starts. Standard input may be a file that is partly read.
+    start: u64,
     /// Frames of which the capture holds only the start.
     pub clipped: u64,
 }
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let file =
-            open_seekable(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let mut input = Self { path: path.into(), file, clipped: 0 };
-        let mut clipped = 0;
-        for frame in input.frames()? {
-            clipped += u64::from(frame?.clipped);
+        let (file, name) = (input::open(path)?, input::name(path));
+        Self::check(file, name.clone()).with_context(|| format!("cannot replay {name}"))
+    }
+
+    fn check(mut file: File, name: String) -> Result<Self> {
+        let metadata = file.metadata()?;
+        if metadata.is_file() {
+            let limit = MAX_CAPTURE_BYTES >> 30;
+            ensure!(
+                metadata.len() <= MAX_CAPTURE_BYTES,
+                "it is larger than the limit of {limit} GiB; split it"
+            );
+            let start = file.stream_position()?;
+            return Ok(Self { name, start, clipped: count_clipped(&file)?, file });
         }
-        input.clipped = clipped;
-        Ok(input)
+        let folder = std::env::temp_dir();
+        let copy = tempfile::tempfile_in(&folder)
+            .with_context(|| format!("cannot keep a copy in {}", folder.display()))?;
+        // It is checked as it comes, so that what is no capture is refused at once.
+        let clipped = count_clipped(Copying { from: file, to: &copy, room: MAX_PIPED_BYTES })?;
+        Ok(Self { name, file: copy, start: 0, clipped })
     }
 
     /// The frames, from the first.
     pub fn frames(&self) -> Result<impl Iterator<Item = Result<Frame>>> {
-        let name = || format!("cannot replay {}", self.path.display());
-        let mut reader = Reader::new(&self.file).with_context(name)?;
-        Ok((1u64..).map_while(move |number| {
-            reader
-                .next_frame()
-                .with_context(|| format!("at frame {number}"))
-                .with_context(name)
-                .transpose()
-        }))
-    }
-
-    /// Whether `path` is this very file, under any name.
-    pub fn is_at(&self, path: &Path) -> bool {
-        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
-        fs::metadata(path).is_ok_and(|other| {
-            self.file.metadata().is_ok_and(|ours| identity(ours) == identity(other))
-        })
+        let context = || format!("cannot replay {}", self.name);
+        (&self.file).seek(SeekFrom::Start(self.start)).with_context(context)?;
+        let frames = Frames::new(&self.file).with_context(context)?;
+        Ok(frames.map(move |frame| frame.with_context(context)))
     }
 }
 
-/// A capture is read twice, so what comes from a pipe is kept in a temporary file.
-fn open_seekable(path: &Path) -> io::Result<File> {
-    let mut file = File::open(path)?;
-    let kind = file.metadata()?.file_type();
-    if kind.is_dir() {
-        return Err(ErrorKind::IsADirectory.into());
-    }
-    if !kind.is_fifo() {
-        return Ok(file);
-    }
-    let mut copy = tempfile::tempfile()?;
-    io::copy(&mut file, &mut copy)?;
-    Ok(copy)
+fn count_clipped(capture: impl Read) -> Result<u64> {
+    Frames::new(capture)?.map(|frame| Ok(u64::from(frame?.clipped))).sum()
 }
 
-pub struct Frame {
-    pub bytes: Vec<u8>,
-    clipped: bool,
+/// A reader that keeps a copy of what it has read.
+struct Copying<R, W> {
+    from: R,
+    to: W,
+    room: u64,
 }
 
-impl Frame {
-    fn new(bytes: &[u8], original_length: u32) -> Self {
-        let length = bytes.len().min(original_length as usize);
-        Self { bytes: bytes[..length].into(), clipped: length < original_length as usize }
-    }
-}
-
-enum Reader<'f> {
-    Pcap(PcapReader<&'f File>),
-    PcapNg(PcapNgReader<&'f File>),
-}
-
-impl<'f> Reader<'f> {
-    fn new(mut file: &'f File) -> Result<Self> {
-        let mut magic = [0; 4];
-        let length = file.read_at(&mut magic, 0)?;
-        ensure!(length > 0, "the file is empty");
-        file.rewind()?;
-        let magic = u32::from_be_bytes(magic);
-        if magic == PCAPNG_MAGIC {
-            return Ok(Self::PcapNg(PcapNgReader::new(file).map_err(explain)?));
-        }
-        ensure!(
-            PCAP_MAGICS.contains(&magic) || PCAP_MAGICS.contains(&magic.swap_bytes()),
-            "it is not a pcap or pcapng file; if it is compressed, unpack it first"
-        );
-        let reader = PcapReader::new(file).map_err(explain)?;
-        require_ethernet(reader.header().datalink)?;
-        Ok(Self::Pcap(reader))
-    }
-
-    fn next_frame(&mut self) -> Result<Option<Frame>> {
-        match self {
-            Self::Pcap(reader) => {
-                let packet = reader.next_raw_packet().transpose().map_err(explain)?;
-                Ok(packet
-                    .map(|packet| Frame::new(&packet.data, packet.orig_len.max(packet.incl_len))))
-            }
-            Self::PcapNg(reader) => next_pcapng_frame(reader),
-        }
-    }
-}
-
-fn next_pcapng_frame(reader: &mut PcapNgReader<&File>) -> Result<Option<Frame>> {
-    while let Some(block) = reader.next_block() {
-        let (interface, frame) = match block.map_err(explain)? {
-            Block::EnhancedPacket(packet) => {
-                (packet.interface_id, Frame::new(&packet.data, packet.original_len))
-            }
-            Block::SimplePacket(packet) => (0, Frame::new(&packet.data, packet.original_len)),
-            Block::Packet(packet) => {
-                (packet.interface_id.into(), Frame::new(&packet.data, packet.original_len))
-            }
-            _ => continue,
-        };
-        let Some(interface) = reader.interfaces().get(interface as usize) else {
-            bail!("the file is damaged: it does not describe interface {interface}");
-        };
-        require_ethernet(interface.linktype)?;
-        return Ok(Some(frame));
-    }
-    Ok(None)
-}
-
-fn require_ethernet(link: DataLink) -> Result<()> {
-    let number = u32::from(link);
-    ensure!(
-        link == DataLink::ETHERNET,
-        "its link type is {link:?} ({number}), not Ethernet; capture on an Ethernet interface, not on `any`"
-    );
-    Ok(())
-}
-
-fn explain(error: PcapError) -> anyhow::Error {
-    match error {
-        PcapError::IoError(error) if error.kind() != ErrorKind::UnexpectedEof => error.into(),
-        PcapError::IoError(_) | PcapError::IncompleteBuffer => anyhow!("the file is truncated"),
-        other => anyhow!("the file is damaged: {other}"),
+impl<R: Read, W: Write> Read for Copying<R, W> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.from.read(buffer)?;
+        self.room = self.room.checked_sub(length as u64).ok_or_else(|| {
+            let limit = MAX_PIPED_BYTES >> 30;
+            io::Error::other(format!("a pipe may bring up to {limit} GiB; name a file instead"))
+        })?;
+        self.to.write_all(&buffer[..length]).map_err(|error| {
+            io::Error::other(format!("cannot keep a copy in TMPDIR: {error}; name a file instead"))
+        })?;
+        Ok(length)
     }
 }
 
@@ -178,7 +103,12 @@ enum Writer {
 
 impl Output {
     pub fn begin(path: &Path) -> Result<Self> {
-        let file = BufWriter::new(Replacement::begin(path)?);
+        let file = Replacement::begin(path)?;
+        ensure!(
+            !file.is_shared_with_errors(),
+            "the capture and standard error go to one place, and would be mixed; part them"
+        );
+        let file = BufWriter::new(file);
         let writer =
             if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pcapng")) {
                 const NANOSECONDS: u8 = 9;
@@ -211,10 +141,11 @@ impl Output {
                 options: Vec::new(),
             }),
         };
-        written
-            .map(drop)
-            .map_err(explain)
-            .with_context(|| format!("cannot write {}", self.path.display()))
+        let written = written.map(drop).map_err(|error| match error {
+            PcapError::IoError(error) => error,
+            other => io::Error::other(other),
+        });
+        written.with_context(|| replace::cannot_write(&self.path))
     }
 
     pub fn finish(self) -> Result<()> {
@@ -223,6 +154,21 @@ impl Output {
             Writer::PcapNg(writer) => writer.into_inner(),
         };
         let file = buffered.into_inner().map_err(io::IntoInnerError::into_error);
-        file.with_context(|| format!("cannot write {}", self.path.display()))?.finish()
+        file.with_context(|| replace::cannot_write(&self.path))?.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_pipe_is_refused_once_its_room_is_used() {
+        let header = PcapWriter::new(Vec::new()).unwrap().into_writer();
+        let mut copy = Vec::new();
+        let endless = Copying { from: header.chain(io::repeat(0)), to: &mut copy, room: 100_000 };
+        let refusal = format!("{:#}", count_clipped(endless).unwrap_err());
+        assert!(refusal.contains("up to 4 GiB"), "{refusal}");
+        assert!((90_000..=100_000).contains(&copy.len()));
     }
 }

@@ -1,6 +1,6 @@
 //! Shows the box's log as it comes, and below it a table of counters.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -9,6 +9,7 @@ use ringfence_lab::{Lab, Mark, PATIENCE};
 
 use super::counters::{Counters, Port, list_drops};
 use super::interrupt::Interrupt;
+use crate::stdio;
 
 const REFRESH: Duration = Duration::from_millis(500);
 const BOOT_POLL: Duration = Duration::from_millis(50);
@@ -18,6 +19,8 @@ pub struct Display<'l> {
     interrupt: Interrupt,
     /// How far the log has been shown.
     shown: Mark,
+    /// Whether standard output carries a capture, so that all this goes to standard error.
+    output_is_taken: bool,
     /// Whether the table is redrawn in place.
     pub live: bool,
     rows_drawn: usize,
@@ -26,11 +29,13 @@ pub struct Display<'l> {
 }
 
 impl<'l> Display<'l> {
-    pub fn new(lab: &'l Lab, interrupt: Interrupt) -> Self {
-        let live = io::stdout().is_terminal()
-            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+    pub fn new(lab: &'l Lab, interrupt: Interrupt, output_is_taken: bool) -> Self {
+        let on_terminal =
+            if output_is_taken { io::stderr().is_terminal() } else { io::stdout().is_terminal() };
+        let live = on_terminal && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         let (shown, latest) = Default::default();
-        Self { lab, interrupt, shown, live, rows_drawn: 0, refreshed: Instant::now(), latest }
+        let refreshed = Instant::now();
+        Self { lab, interrupt, shown, output_is_taken, live, rows_drawn: 0, refreshed, latest }
     }
 
     /// Whether the user has asked to stop.
@@ -70,11 +75,15 @@ impl<'l> Display<'l> {
 
     /// Prints a line above the table.
     pub fn say(&mut self, line: &str) -> Result<()> {
-        let mut output = io::stdout().lock();
-        if self.rows_drawn > 0 {
-            write!(output, "\x1b[{}F\x1b[J", std::mem::take(&mut self.rows_drawn))?;
+        let erasure = match std::mem::take(&mut self.rows_drawn) {
+            0 => String::new(),
+            rows => format!("\x1b[{rows}F\x1b[J"),
+        };
+        if self.output_is_taken {
+            stdio::note(erasure + line);
+            return Ok(());
         }
-        Ok(writeln!(output, "{line}")?)
+        stdio::say(erasure + line)
     }
 
     /// Brings the screen up to date if that is due. Cheap enough to call often.

@@ -1,5 +1,6 @@
 //! Builds the machine that a configuration needs.
 
+use std::borrow::Cow;
 use std::fs;
 use std::path::Path;
 
@@ -11,16 +12,20 @@ use serde_json::json;
 
 use super::{Arguments, BootPath, Card, vfio};
 use crate::payload::Payload;
-use crate::{check, disk, kernel, pxe};
+use crate::{check, disk, input, pxe};
 
 /// The I/O ports of ttyS0 to ttyS3.
 const SERIAL_PORTS: [u16; 4] = [0x3f8, 0x2f8, 0x3e8, 0x2e8];
 const MOST_CARDS: u8 = 8;
 /// The slots of bus 0 that the lab leaves free.
 const ONBOARD_SLOTS: [std::ops::RangeInclusive<u8>; 2] = [0x03..=0x0f, 0x18..=0x1e];
+/// rust-hypervisor-firmware has well under 1 MiB, and a few with its debugging symbols.
+const FIRMWARE_LIMIT_MIB: u64 = 32;
 
-/// The configuration, as given and as understood.
+/// What the box boots, and its configuration as given and as understood.
 pub struct Settings {
+    image: Cow<'static, [u8]>,
+    firmware: Option<Vec<u8>>,
     file: Vec<u8>,
     command_line: String,
     pub config: Config,
@@ -33,17 +38,35 @@ impl Settings {
             Some(path) => check::read(path, &command_line)?,
             None => (Vec::new(), ringfence_config::load(None, &command_line)?),
         };
-        Ok(Self { file, command_line, config })
+        let firmware = arguments.firmware.as_deref().map(read_firmware).transpose()?;
+        Ok(Self { image: arguments.image.load()?, firmware, file, command_line, config })
     }
 
     /// UEFI passes no command line, so on a medium the settings are merged into the file.
-    fn payload(&self) -> Payload {
-        let as_given = self.command_line.is_empty() && !self.file.is_empty();
-        Payload::built_in(if as_given { self.file.clone() } else { self.config.to_string().into() })
+    fn payload(&self) -> Result<Payload> {
+        let config = if self.command_line.is_empty() && !self.file.is_empty() {
+            self.file.clone()
+        } else {
+            let merged = check::as_file("", &self.config);
+            merged
+                .context("with --set merged in, the file is over 1 MiB; set the keys in it")?
+                .into()
+        };
+        Ok(Payload { image: self.image.clone(), config })
     }
 }
 
-/// Describes the machine, and writes what it boots from into the folder `media`.
+fn read_firmware(path: &Path) -> Result<Vec<u8>> {
+    let binary = input::read(path, FIRMWARE_LIMIT_MIB, "rust-hypervisor-firmware")?;
+    ensure!(
+        binary.starts_with(b"\x7fELF"),
+        "{} is not an ELF file; name the hypervisor-fw binary of rust-hypervisor-firmware",
+        input::name(path)
+    );
+    Ok(binary)
+}
+
+/// Describes the machine, and writes what it boots from into a new folder `media`.
 pub fn describe(arguments: &Arguments, settings: &Settings, media: &Path) -> Result<Machine> {
     let config = &settings.config;
     let mut machine = boot(arguments, settings, media)?
@@ -71,30 +94,23 @@ pub fn describe(arguments: &Arguments, settings: &Settings, media: &Path) -> Res
 }
 
 fn boot(arguments: &Arguments, settings: &Settings, media: &Path) -> Result<Machine> {
-    let stick = || {
-        let path = media.join("ringfence.img");
-        fs::write(&path, disk::image(&settings.payload())?)?;
+    fs::create_dir(media)?;
+    let store = |name: &str, contents: &[u8]| {
+        let path = media.join(name);
+        fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
         anyhow::Ok(path)
     };
+    let stick = || store("ringfence.img", &disk::image(&settings.payload()?)?);
     let network = |file: &str| {
-        pxe::write_tree(media, &settings.payload())?;
+        pxe::write_tree(media, &settings.payload()?)?;
         anyhow::Ok(Machine::new(Boot::Network { root: media.into(), file: file.into() }))
     };
-    if let Some(firmware) = &arguments.firmware {
-        let binary =
-            fs::read(firmware).with_context(|| format!("cannot read {}", firmware.display()))?;
-        ensure!(
-            binary.starts_with(b"\x7fELF"),
-            "{} is not an ELF file; name the hypervisor-fw binary of rust-hypervisor-firmware",
-            firmware.display()
-        );
-        return Ok(Machine::new(Boot::HypervisorFirmware {
-            firmware: firmware.clone(),
-            disk: stick()?,
-        }));
+    if let Some(binary) = &settings.firmware {
+        let firmware = store("hypervisor-fw", binary)?;
+        return Ok(Machine::new(Boot::HypervisorFirmware { firmware, disk: stick()? }));
     }
     Ok(match arguments.boot {
-        BootPath::Direct => Machine::new(Boot::Image(kernel::IMAGE))
+        BootPath::Direct => Machine::new(Boot::Kernel(store("ringfence.efi", &settings.image)?))
             .config(settings.file.clone())
             .command_line(&settings.command_line),
         BootPath::UsbBios => Machine::new(Boot::Usb(stick()?)),

@@ -5,6 +5,7 @@ mod counters;
 mod display;
 mod interrupt;
 mod machine;
+mod test_frames;
 mod traffic;
 mod vfio;
 mod work;
@@ -12,10 +13,13 @@ mod work;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
 use ringfence_types::PciAddress;
 
+use crate::input::Inputs;
+use crate::payload::ImageChoice;
+use crate::{scratch, stdio};
 use display::Display;
 use interrupt::Interrupt;
 use machine::Settings;
@@ -40,15 +44,19 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    #[command(flatten)]
+    image: ImageChoice,
+
     /// Set a key, over the file's value. May be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<String>,
 
-    /// Send the frames of this pcap or pcapng file into the first port, then stop
+    /// Send the frames of this pcap or pcapng file, which may be gzipped, into the first port, then stop
     #[arg(long, value_name = "IN")]
     replay: Option<PathBuf>,
 
-    /// Record what leaves the second port: as pcapng if the name ends so, else as pcap
+    /// Record what leaves the second port: as pcapng if the name ends so, else as pcap. With -, the log
+    /// goes to standard error
     #[arg(long, value_name = "OUT", requires = "replay", conflicts_with_all = ["tap", "vfio"])]
     capture: Option<PathBuf>,
 
@@ -64,7 +72,8 @@ pub struct Arguments {
     #[arg(long, requires = "vfio", conflicts_with_all = ["replay", "tap"])]
     bind: bool,
 
-    /// Stop after this long [default: at Ctrl-C, or after 3 seconds of test traffic without a terminal]
+    /// Stop after this long [default: at Ctrl-C. Without a terminal, after 3 seconds of test traffic,
+    /// or when the generator has sent its frames]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with = "replay")]
     duration: Option<Duration>,
 }
@@ -99,23 +108,38 @@ enum BootPath {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
+    let inputs = Inputs::new([
+        ("--config", arguments.config.as_deref()),
+        ("--firmware", arguments.firmware.as_deref()),
+        ("--replay", arguments.replay.as_deref()),
+        arguments.image.input(),
+    ])?;
+    if let Some(capture) = &arguments.capture {
+        inputs.keep_from("--capture", capture)?;
+    }
     let settings = Settings::load(&arguments)?;
     let work = Work::prepare(&arguments, &settings.config)?;
     // Opening a pipe may block for ever. Past that, a signal only asks to stop, so that ports are
     // given back and drafts removed.
     let interrupt = Interrupt::on_signals()?;
-    let media = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let machine = machine::describe(&arguments, &settings, media.path())?;
+    let scratch = scratch::folder()?;
+    let machine = machine::describe(&arguments, &settings, &scratch.path().join("media"))?;
     let passed_through =
         arguments.vfio.map(|ports| vfio::claim(ports, arguments.bind, &settings.config));
     // Declared before the lab, so that the ports go back to the host only after QEMU has let go of them.
     let _passed_through = passed_through.transpose()?;
     let lab = machine.start()?;
 
-    let mut display = Display::new(&lab, interrupt);
+    let output_is_taken = arguments.capture.as_deref().is_some_and(stdio::is_output);
+    let mut display = Display::new(&lab, interrupt, output_is_taken);
     display.follow_boot(work.needs_links())?;
     if let Some(address) = machine::management_address(&lab)? {
         display.say(&format!("The management port is at http://{address}/"))?;
+    }
+    if let Some(server) = settings.config.management.and_then(|management| management.syslog) {
+        stdio::warn(format_args!(
+            "no syslog will reach {server}: the lab lets nothing out of the management port"
+        ));
     }
     work.perform(&lab, &mut display, arguments.duration)
 }

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use ringfence_config::Config;
-use ringfence_lab::{Cable, LONGEST_FRAME, Lab, Tap, Window};
+use ringfence_lab::{Cable, LONGEST_FRAME, Lab, PATIENCE, Tap, Window};
 
 use super::Arguments;
 use super::capture::{Input, Output};
 use super::counters::list_drops;
 use super::display::Display;
+use super::test_frames::{is_test_frame, longest_test_frame, test_frame};
 use super::traffic::Traffic;
+use crate::stdio;
 
 /// How long test traffic runs when there is no terminal to press Ctrl-C in.
 const UNATTENDED: Duration = Duration::from_secs(3);
@@ -20,15 +22,25 @@ const IDLE_POLL: Duration = Duration::from_millis(50);
 
 pub enum Work {
     /// Test frames, both ways.
-    Demonstrate(Window),
+    Demonstrate {
+        window: Window,
+        /// The length of the longest.
+        longest: usize,
+    },
     Replay {
         window: Window,
-        input: Input,
+        input: Box<Input>,
         output: Option<Output>,
     },
-    Taps([Tap; 2]),
+    Taps {
+        taps: [Tap; 2],
+        generates: bool,
+    },
     /// A cable from one port to the other, for the box's own generator.
-    Loop,
+    Loop {
+        /// Whether the generator stops by itself.
+        is_finite: bool,
+    },
     /// The ports are real ones, so there is only watching.
     Watch,
 }
@@ -42,23 +54,18 @@ impl Work {
                 config.generator.is_none(),
                 "a box with a [generator] forwards nothing, so it cannot replay"
             );
-            let input = Input::open(path)?;
-            let capture = arguments.capture.as_deref();
-            ensure!(
-                !capture.is_some_and(|out| input.is_at(out)),
-                "--replay and --capture name the same file"
-            );
-            return Ok(Self::Replay {
-                window,
-                input,
-                output: capture.map(Output::begin).transpose()?,
-            });
+            let input = Box::new(Input::open(path)?);
+            let output = arguments.capture.as_deref().map(Output::begin).transpose()?;
+            return Ok(Self::Replay { window, input, output });
         }
-        Ok(match &arguments.tap {
-            Some([first, second]) => Self::Taps([Tap::open(first)?, Tap::open(second)?]),
-            None if arguments.vfio.is_some() => Self::Watch,
-            None if config.generator.is_some() => Self::Loop,
-            None => Self::Demonstrate(window),
+        Ok(match (&arguments.tap, &config.generator) {
+            (Some([first, second]), generator) => Self::Taps {
+                taps: [Tap::open(first)?, Tap::open(second)?],
+                generates: generator.is_some(),
+            },
+            _ if arguments.vfio.is_some() => Self::Watch,
+            (None, Some(generator)) => Self::Loop { is_finite: generator.frames.is_some() },
+            (None, None) => Self::Demonstrate { window, longest: longest_test_frame(config) },
         })
     }
 
@@ -75,26 +82,39 @@ impl Work {
     ) -> Result<()> {
         let unattended = duration.or((!display.live).then_some(UNATTENDED));
         match self {
-            Self::Demonstrate(window) => demonstrate(lab, window, display, unattended),
-            Self::Replay { window, input, output } => replay(lab, window, display, &input, output),
-            Self::Taps(taps) => {
-                let [first, second] = [&taps[0], &taps[1]].map(Tap::name);
-                display.say(&format!(
-                    "Forwarding between {first} and {second}. {}",
-                    how_it_ends(duration)
-                ))?;
-                watch_patches(display, duration, |port, stop| {
-                    taps[port].patch(lab.port(port), stop)
-                })
+            Self::Demonstrate { window, longest } => {
+                demonstrate(lab, window, longest, display, unattended)
             }
-            Self::Loop => {
-                display.say(&format!(
-                    "A cable joins the ports, for the generator. {}",
-                    how_it_ends(unattended)
-                ))?;
-                watch_patches(display, unattended, |port, stop| {
-                    lab.port(port).drain_until(stop, |frame| lab.port(1 - port).send(frame))
-                })
+            Self::Replay { window, input, output } => replay(lab, window, display, &input, output),
+            Self::Taps { taps, generates } => {
+                let [first, second] = [&taps[0], &taps[1]].map(Tap::name);
+                let job = if generates { "The generator runs" } else { "Forwarding" };
+                let end = how_it_ends(duration);
+                display.say(&format!("{job} between {first} and {second}. {end}"))?;
+                watch_patches(
+                    display,
+                    duration,
+                    || Ok(false),
+                    |port, stop| taps[port].patch(lab.port(port), stop),
+                )
+            }
+            Self::Loop { is_finite } => {
+                let to_its_end = is_finite && duration.is_none() && !display.live;
+                let (limit, end) = if to_its_end {
+                    (None, "Stopping when it has sent its frames.".into())
+                } else {
+                    (unattended, how_it_ends(unattended))
+                };
+                display.say(&format!("A cable joins the ports, for the generator. {end}"))?;
+                let mut trial = Trial { lab, sent: None, since: Instant::now() };
+                watch_patches(
+                    display,
+                    limit,
+                    || Ok(to_its_end && trial.is_over()?),
+                    |port, stop| {
+                        lab.port(port).drain_until(stop, |frame| lab.port(1 - port).send(frame))
+                    },
+                )
             }
             Self::Watch => {
                 display.say(&format!("The box has the ports. {}", how_it_ends(duration)))?;
@@ -102,6 +122,28 @@ impl Work {
                 display.summarise()
             }
         }
+    }
+}
+
+/// Follows a generator that has a number of frames to send.
+struct Trial<'l> {
+    lab: &'l Lab,
+    sent: Option<u64>,
+    /// When `sent` last changed.
+    since: Instant,
+}
+
+impl Trial<'_> {
+    fn is_over(&mut self) -> Result<bool> {
+        /// Each answer takes the box's one CPU from the generator for a moment.
+        const POLL: Duration = Duration::from_millis(500);
+        thread::sleep(POLL);
+        let report = &self.lab.console().status()?["generator"];
+        if report["sent"].as_u64() != self.sent {
+            (self.sent, self.since) = (report["sent"].as_u64(), Instant::now());
+        }
+        ensure!(self.since.elapsed() < PATIENCE, "the generator has stalled: {report}");
+        Ok(report["finished"] == true)
     }
 }
 
@@ -138,17 +180,19 @@ fn idle(done: bool) -> Result<Progress> {
     Ok(if done { Progress::Done } else { Progress::Continues })
 }
 
-/// Shows the counters while `patch` carries frames for each of the two ports.
+/// Shows the counters while `patch` carries frames for each of the two ports, until `is_done`.
 fn watch_patches(
     display: &mut Display,
     duration: Option<Duration>,
+    mut is_done: impl FnMut() -> Result<bool>,
     patch: impl Fn(usize, &AtomicBool) -> Result<()> + Sync,
 ) -> Result<()> {
     let (stop, patch) = (&AtomicBool::new(false), &patch);
     thread::scope(|scope| {
         let patches = [0, 1].map(|port| scope.spawn(move || patch(port, stop)));
-        let watched =
-            repeat(display, duration, || idle(patches.iter().any(|patch| patch.is_finished())));
+        let watched = repeat(display, duration, || {
+            idle(patches.iter().any(|patch| patch.is_finished()) || is_done()?)
+        });
         stop.store(true, Ordering::Relaxed);
         patches
             .into_iter()
@@ -160,19 +204,21 @@ fn watch_patches(
 fn demonstrate(
     lab: &Lab,
     window: Window,
+    longest: usize,
     display: &mut Display,
     duration: Option<Duration>,
 ) -> Result<()> {
     display.say(&format!("Sending test frames both ways. {}", how_it_ends(duration)))?;
     let mut traffic = Traffic::new(lab, window);
     let mut sources =
-        [0, 1].map(|port| (0..).map(move |number| test_frame(port, number)).peekable());
+        [0, 1].map(|port| (0..).map(move |number| test_frame(port, number, longest)).peekable());
     let (mut intact, mut altered) = (0, 0);
     repeat(display, duration, || {
         let sent = [traffic.send(0, &mut sources[0])?, traffic.send(1, &mut sources[1])?];
         let [left_first, left_second] = traffic.collect([sent[1].len(), sent[0].len()])?;
         for (port, frames) in [(0, left_second), (1, left_first)] {
-            let unchanged = frames.iter().filter(|frame| is_test_frame(port, frame)).count();
+            let unchanged =
+                frames.iter().filter(|frame| is_test_frame(port, frame, longest)).count();
             intact += unchanged;
             altered += frames.len() - unchanged;
         }
@@ -181,22 +227,6 @@ fn demonstrate(
     summarise(display, &traffic, &format!("sent, {intact} crossed unchanged"))?;
     ensure!(altered == 0, "{altered} frames came out altered");
     require_none_lost(&traffic)
-}
-
-const TEST_HEADER: usize = 14;
-
-/// A frame for `port` whose length and contents follow from `number`, which it carries.
-fn test_frame(port: u8, number: u64) -> Vec<u8> {
-    const LENGTHS: [usize; 12] = [60, 60, 590, 60, 60, 590, 60, 1514, 590, 60, 60, 590];
-    // Local addresses, and IEEE 802's EtherType for experiments.
-    let header: [u8; TEST_HEADER] = [2, 0, 0, 0, 0, 2 - port, 2, 0, 0, 0, 0, 1 + port, 0x88, 0xb5];
-    let length = LENGTHS[(number % LENGTHS.len() as u64) as usize];
-    header.into_iter().chain(number.to_be_bytes().into_iter().cycle()).take(length).collect()
-}
-
-fn is_test_frame(port: u8, frame: &[u8]) -> bool {
-    let number = frame.get(TEST_HEADER..).and_then(<[u8]>::first_chunk);
-    number.is_some_and(|number| frame == test_frame(port, u64::from_be_bytes(*number)))
 }
 
 fn replay(
@@ -229,15 +259,15 @@ fn replay(
 
     summarise(display, &traffic, &format!("replayed, {captured} left the second port"))?;
     if oversize > 0 {
-        eprintln!(
-            "warning: {oversize} oversize frames were not sent; the box carries up to {LONGEST_FRAME} bytes"
-        );
+        stdio::warn(format_args!(
+            "{oversize} oversize frames were not sent; the box carries up to {LONGEST_FRAME} bytes"
+        ));
     }
     if input.clipped > 0 {
-        eprintln!(
-            "warning: the capture holds only the start of {} frames, which were sent so",
+        stdio::warn(format_args!(
+            "the capture holds only the start of {} frames, which were sent so",
             input.clipped
-        );
+        ));
     }
     require_none_lost(&traffic)?;
     output.map_or(Ok(()), Output::finish)

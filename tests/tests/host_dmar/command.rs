@@ -87,3 +87,47 @@ fn a_bad_file_is_named_with_the_cause() {
     ringfence().arg("dmar").arg(folder.path()).fails_saying(&["cannot read", "directory"]);
     ringfence().args(["dmar", "/dev/zero"]).fails_saying(&["not a DMAR table"]);
 }
+
+/// A table as `acpidump` prints it.
+fn dumped(signature: &str, bytes: &[u8]) -> String {
+    let rows = bytes.chunks(16).enumerate().map(|(index, row)| {
+        let digits: String = row.iter().map(|byte| format!("{byte:02X} ")).collect();
+        let letter = |&byte: &u8| if (32..127).contains(&byte) { byte as char } else { '.' };
+        format!(
+            "    {:04X}: {digits:48} {}\n",
+            16 * index,
+            String::from_iter(row.iter().map(letter))
+        )
+    });
+    format!("{signature} @ 0x000000007AFE4000\n{}\n", String::from_iter(rows))
+}
+
+#[test]
+fn the_text_of_acpidump_means_the_same_as_the_table() {
+    let expected = dmar(&server()).0.arg("--json").succeeds();
+    let (alone, other) = (dumped("DMAR", &server()), dumped("SSDT", b"DMAR @ 0x12 AB CD EF"));
+    let among_others = format!("Firmware Warning (ACPI): none\n{other}{alone}{other}");
+    for text in [alone.clone(), among_others, format!("\u{feff}{}", alone.replace('\n', "\r\n"))] {
+        assert_eq!(dmar(text.as_bytes()).0.arg("--json").succeeds(), expected);
+    }
+    let gap: Vec<_> = alone.lines().filter(|line| !line.contains("0020:")).collect();
+    dmar(gap.join("\n").as_bytes()).0.fails_saying(&["line 4", "missing"]);
+    dmar(other.as_bytes()).0.fails_saying(&["no DMAR table", "turned off"]);
+}
+
+#[test]
+fn the_table_of_another_kind_of_iommu_is_named() {
+    for (signature, kind) in [("IVRS", "AMD IOMMU"), ("VIOT", "virtio IOMMU")] {
+        let table = [signature.as_bytes(), &[0; 44]].concat();
+        for file in [dumped(signature, &table).into_bytes(), table] {
+            dmar(&file).0.fails_saying(&[kind, "not supported"]);
+        }
+    }
+}
+
+#[test]
+fn a_dash_is_standard_input() {
+    let (mut named, file) = dmar(&server());
+    let piped = ringfence().args(["dmar", "-"]).stdin(file.reopen().unwrap()).succeeds();
+    assert_eq!(piped, named.succeeds());
+}

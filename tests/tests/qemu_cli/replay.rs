@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use pcap_file::pcapng::{Block, PcapNgReader};
 use ringfence_lab::Cable;
@@ -146,4 +146,24 @@ fn an_interrupted_replay_harms_no_output() {
     assert!(!run.finish().success());
     assert_eq!(fs::read(folder.path().join("out")).unwrap(), b"precious");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}
+
+#[test]
+fn a_gzipped_capture_goes_in_by_one_pipe_and_only_the_frames_come_out_of_another() {
+    let _turn = take_turn();
+    let folder = tempfile::tempdir().unwrap();
+    let sent = frames::random(20, 60..=1514, 3);
+    let with_checksums: Vec<_> = sent.iter().map(|frame| [frame, &b"FCS!"[..]].concat()).collect();
+    fs::write(folder.path().join("in"), pcap(ETHERNET | 0x2400_0000, &with_checksums)).unwrap();
+    let mut gzip = Command::new("gzip");
+    let mut gzip =
+        gzip.arg("-c").arg(folder.path().join("in")).stdout(Stdio::piped()).spawn().unwrap();
+
+    let mut run = replay(folder.path(), "-", "/dev/stdout");
+    let ended = run.stdin(gzip.stdout.take().unwrap()).output().unwrap();
+    let log = String::from_utf8(ended.stderr).unwrap();
+    assert!(gzip.wait().unwrap().success() && ended.status.success(), "{log}");
+    assert!(log.contains("ready:") && log.contains("20 frames replayed, 20 left"), "{log}");
+    fs::write(folder.path().join("out"), ended.stdout).unwrap();
+    assert!(frames::read_pcap(&folder.path().join("out")) == sent);
 }

@@ -44,6 +44,26 @@ fn without_a_terminal_it_stops_by_itself_with_a_summary() {
 }
 
 #[test]
+fn the_test_frames_fit_the_smallest_buffers() {
+    let _turn = take_turn();
+    for (nic, buffer) in [("82599", "buffer=256"), ("igb", "buffer=512")] {
+        let run = ["run", "--duration", "0", "--nic", nic, "--set", buffer];
+        assert_all_crossed(&ringfence().args(run).succeeds());
+    }
+}
+
+#[test]
+fn without_a_terminal_a_generator_sends_all_of_its_frames() {
+    let _turn = take_turn();
+    let settings = ["generator=01:00.0,01:00.1", "generator.rate=50", "generator.frames=200"];
+    let mut run = ringfence();
+    let printed = run.arg("run").args(settings.iter().flat_map(|key| ["--set", key])).succeeds();
+    let report = printed.lines().last().and_then(|line| line.strip_prefix("generator: "));
+    let report: serde_json::Value = report.expect(&printed).parse().unwrap();
+    assert!(report["finished"] == true && report["received"] == 200, "{printed}");
+}
+
+#[test]
 fn every_boot_path_and_card_takes_the_file_and_the_settings() {
     let _turn = take_turn();
     let folder = tempfile::tempdir().unwrap();
@@ -107,10 +127,12 @@ fn the_management_port_answers_on_loopback_and_qemu_dies_with_the_command() {
     let leftovers = tempfile::tempdir().unwrap();
     let mut command = ringfence();
     command.args(["run", "--nic", "igb", "--duration", "600", "--set", "management.port=00:05.0"]);
+    command.args(["--set", "management.syslog=10.0.2.2"]);
     command.env("TMPDIR", leftovers.path());
     let mut run = Background::start(command);
 
     let announcement = run.wait_for("The management port is at http://127.0.0.1:");
+    run.wait_for("warning: no syslog will reach 10.0.2.2");
     let mut http = TcpStream::connect(announcement.split('/').nth(2).unwrap()).unwrap();
     http.set_read_timeout(Some(PATIENCE)).unwrap();
     http.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();

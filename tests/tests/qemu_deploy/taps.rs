@@ -1,7 +1,9 @@
 //! Two Linux hosts, each a network namespace, talk through the box.
 
 use ringfence_lab::Qemu;
-use ringfence_tests::{Background, Namespace, is_root_or_skip, ringfence, take_turn, tool};
+use ringfence_tests::{
+    Background, Namespace, Outcome, is_root_or_skip, ringfence, take_turn, tool,
+};
 
 #[test]
 fn ping_and_iperf3_cross_between_namespaces() {
@@ -37,4 +39,17 @@ fn ping_and_iperf3_cross_between_namespaces() {
     run.signal(nix::sys::signal::SIGINT);
     run.wait_for("0 DMA faults");
     assert!(run.finish().success());
+}
+
+#[test]
+fn a_generator_on_taps_is_not_said_to_forward() {
+    if !is_root_or_skip("a network namespace") {
+        return;
+    }
+    let _turn = take_turn();
+    Qemu::find(true).expect("QEMU is fetched while there is a network");
+    let mut run = ringfence();
+    run.args(["run", "--tap", "out,in", "--duration", "0", "--set", "generator=01:00.0,01:00.1"]);
+    let printed = Namespace::create().enter(|| run.succeeds());
+    assert!(printed.contains("The generator runs between out and in"), "{printed}");
 }
