@@ -5,6 +5,7 @@ CARGO_HOME ?= $(HOME)/.cargo
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := ringfence-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-x86_64-linux
 FUZZ := --manifest-path tests/fuzz/Cargo.toml
+EXAMPLE := --manifest-path kernel/forward/stage/example/Cargo.toml
 
 # $(call need,PROGRAM,PACKAGES) installs Debian's PACKAGES if PROGRAM is missing, and says so.
 need = @command -v $(1) >/dev/null || { \
@@ -42,8 +43,11 @@ lint: linker xz
 	shellcheck .ci/run
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt $(FUZZ) --check
+	$(CARGO) fmt $(EXAMPLE) --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy $(FUZZ) --no-default-features --target-dir $(TARGET_DIR) -- -D warnings
+	cp Cargo.lock kernel/forward/stage/example
+	$(CARGO) clippy $(EXAMPLE) --all-targets --target-dir $(TARGET_DIR) -- -D warnings
 	$(CARGO) clippy --locked -p ringfence-kernel --features image --profile kernel -- -D warnings
 	$(CARGO) run --locked -p ringfence-bench -- shim
 

@@ -17,6 +17,7 @@ mod pxe;
 mod replace;
 mod run;
 mod scratch;
+mod stage;
 mod stdio;
 mod stick;
 mod sysfs;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::input::Inputs;
-use crate::{check, efi, kernel};
+use crate::{check, efi, kernel, stage};
 
 /// The name of the configuration on every medium.
 pub const CONFIG_NAME: &str = "ringfence.toml";
@@ -20,14 +20,19 @@ pub struct ImageChoice {
     /// Use this ringfence.efi, such as a signed or an older one, instead of the built-in image
     #[arg(long, value_name = "FILE")]
     pub efi: Option<PathBuf>,
+
+    /// Build an image with the forwarding stage in this crate's folder, and use that. It needs Rust
+    #[arg(long, value_name = "DIR", conflicts_with = "efi")]
+    stage: Option<PathBuf>,
 }
 
 impl ImageChoice {
     /// The bytes of the chosen image, which is whole.
     pub fn load(&self) -> Result<Cow<'static, [u8]>> {
-        Ok(match &self.efi {
-            Some(path) => efi::read(path)?.into(),
-            None => kernel::IMAGE.into(),
+        Ok(match (&self.efi, &self.stage) {
+            (Some(path), _) => efi::read(path)?.into(),
+            (None, Some(folder)) => stage::build(folder)?.into(),
+            (None, None) => kernel::IMAGE.into(),
         })
     }
 

@@ -14,6 +14,7 @@ mod process;
 mod qemu;
 mod running;
 pub mod setup;
+pub mod stage;
 mod tap;
 
 pub use cable::{Cable, LONGEST_FRAME, Window};

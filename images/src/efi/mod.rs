@@ -1,5 +1,6 @@
 //! Tells whether a file is a whole `ringfence.efi`, signed or not, and of which version.
 
+pub mod compile;
 mod fields;
 pub mod seal;
 mod signature;
@@ -11,8 +12,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::{input, stdio};
 
-/// An image is about 1 MiB. The disk has room for one of this size beside any configuration.
-const LIMIT_MIB: u64 = 8;
+/// An image is under 2 MiB, and more with a large stage. The disk has room for one of this size beside any configuration.
+pub const LIMIT_MIB: u64 = 8;
 const WHAT: &str = "a Ringfence image";
 
 /// Reads the image at `path`, and refuses one that is not whole.
