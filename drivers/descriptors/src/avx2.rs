@@ -5,7 +5,7 @@
 
 use crate::{DESCRIPTOR_BYTES, FrameRule, Lengths, TX_FRAME_LENGTH_SHIFT, Transmission};
 use core::arch::x86_64::*;
-use ringfence_base::{Chunk, splat};
+use ringfence_base::{Chunk, splat, store_shared};
 use ringfence_types::BatchCount;
 
 pub(crate) const GROUP: usize = 8;
@@ -32,23 +32,31 @@ pub(crate) unsafe fn each(
     }
 }
 
+/// A function that enables AVX2 itself cannot be forced inline, and this loop is too long for the
+/// compiler to choose to. So it has none of its own, and is fast only within `Simd::run`.
+///
 /// # Safety
 /// As for [`each`].
-#[inline]
-#[target_feature(enable = "avx2")]
+#[inline(always)]
 unsafe fn relay_groups(
     ring: *const u8,
     rule: &FrameRule,
     to: Transmission,
     record: &mut [u32],
 ) -> BatchCount {
-    let mut writer = Writer::new(to);
-    // SAFETY: both rings have a descriptor for each item of `record`.
-    each_group(record, |index| unsafe {
-        let lengths = received(ring.add(index * DESCRIPTOR_BYTES), rule)?;
-        writer.write(index, lengths);
-        Some(lengths)
-    })
+    // SAFETY: the CPU has AVX2, and both rings have a descriptor for each item of `record`.
+    unsafe {
+        let mut writer = Writer::new(to);
+        each_group(
+            record,
+            #[inline(always)]
+            |index| {
+                let lengths = received(ring.add(index * DESCRIPTOR_BYTES), rule)?;
+                writer.write(index, lengths);
+                Some(lengths)
+            },
+        )
+    }
 }
 
 /// # Safety
@@ -57,7 +65,7 @@ unsafe fn relay_groups(
 #[target_feature(enable = "avx2")]
 unsafe fn scan_groups(ring: *const u8, rule: &FrameRule, record: &mut [u32]) -> BatchCount {
     // SAFETY: the ring has a descriptor for each item of `record`.
-    each_group(record, |index| unsafe { received(ring.add(index * DESCRIPTOR_BYTES), rule) })
+    unsafe { each_group(record, |index| received(ring.add(index * DESCRIPTOR_BYTES), rule)) }
 }
 
 /// # Safety
@@ -67,30 +75,39 @@ unsafe fn scan_groups(ring: *const u8, rule: &FrameRule, record: &mut [u32]) -> 
 unsafe fn send_groups(lengths: *const u32, to: Transmission, record: &mut [u32]) -> BatchCount {
     let mut writer = Writer::new(to);
     // SAFETY: there is a length and a descriptor for each item of `record`.
-    each_group(record, |index| unsafe {
-        let in_order = lengths.add(index).cast::<__m256i>().read_unaligned();
-        let evens_first = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
-        let lengths = _mm256_permutevar8x32_epi32(in_order, evens_first);
-        writer.write(index, lengths);
-        Some(lengths)
-    })
+    unsafe {
+        each_group(record, |index| {
+            let in_order = lengths.add(index).cast::<__m256i>().read_unaligned();
+            let evens_first = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+            let lengths = _mm256_permutevar8x32_epi32(in_order, evens_first);
+            writer.write(index, lengths);
+            Some(lengths)
+        })
+    }
 }
 
 /// Fills whole groups of `record` with the lengths that `group` gives for each first index.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn each_group(record: &mut [u32], mut group: impl FnMut(usize) -> Option<__m256i>) -> BatchCount {
-    let (mut index, mut sums) = (0, _mm256_setzero_si256());
-    for recorded in record.as_chunks_mut::<GROUP>().0 {
-        let Some(lengths) = group(index) else { break };
-        let in_order =
-            _mm256_permutevar8x32_epi32(lengths, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-        // SAFETY: eight lengths are as large as the vector.
-        unsafe { recorded.as_mut_ptr().cast::<__m256i>().write_unaligned(in_order) };
-        sums = _mm256_add_epi32(sums, lengths);
-        index += GROUP;
+///
+/// # Safety
+/// The CPU has AVX2.
+#[inline(always)]
+unsafe fn each_group(
+    record: &mut [u32],
+    mut group: impl FnMut(usize) -> Option<__m256i>,
+) -> BatchCount {
+    // SAFETY: the caller vouches for AVX2, and eight lengths are as large as a vector.
+    unsafe {
+        let (mut index, mut sums) = (0, _mm256_setzero_si256());
+        for recorded in record.as_chunks_mut::<GROUP>().0 {
+            let Some(lengths) = group(index) else { break };
+            let in_order =
+                _mm256_permutevar8x32_epi32(lengths, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+            recorded.as_mut_ptr().cast::<__m256i>().write_unaligned(in_order);
+            sums = _mm256_add_epi32(sums, lengths);
+            index += GROUP;
+        }
+        BatchCount { frames: index as u32, bytes: sum(sums) }
     }
-    BatchCount { frames: index as u32, bytes: sum(sums) }
 }
 
 /// The lengths of eight receive descriptors, if `rule` takes them all. Otherwise what was read is
@@ -142,15 +159,14 @@ impl Writer {
         let word2 = _mm256_or_si256(lengths, splat(self.to.command));
         let word3 = _mm256_slli_epi32::<TX_FRAME_LENGTH_SHIFT>(lengths);
         let halves = [_mm256_unpacklo_epi32(word2, word3), _mm256_unpackhi_epi32(word2, word3)];
+        let mut pairs = [_mm256_setzero_si256(); 4];
         for (half, words) in halves.into_iter().enumerate() {
-            // SAFETY: the caller vouches for the whole group.
-            unsafe {
-                let four = self.to.ring.add((index + 4 * half) * DESCRIPTOR_BYTES);
-                _mm256_unpacklo_epi64(self.addresses, words).store(four);
-                _mm256_unpackhi_epi64(self.addresses, words).store(four.add(2 * DESCRIPTOR_BYTES));
-            }
+            pairs[2 * half] = _mm256_unpacklo_epi64(self.addresses, words);
+            pairs[2 * half + 1] = _mm256_unpackhi_epi64(self.addresses, words);
             self.addresses = _mm256_add_epi64(self.addresses, self.four_strides);
         }
+        // SAFETY: the caller vouches for the whole group.
+        unsafe { store_shared(self.to.ring, index * DESCRIPTOR_BYTES, pairs) };
     }
 }
 
@@ -158,16 +174,19 @@ impl Writer {
 ///
 /// # Safety
 /// `ring` leads to `groups` groups of descriptors, and the CPU has AVX2.
+#[inline]
 #[target_feature(enable = "avx2")]
 pub(crate) unsafe fn post(ring: *mut u8, address: u64, stride: u64, groups: usize) {
     let mut pair = _mm256_setr_epi64x(address as i64, 0, address.wrapping_add(stride) as i64, 0);
     let step = _mm256_setr_epi64x(2 * stride as i64, 0, 2 * stride as i64, 0);
     for group in 0..groups {
-        for index in [0, 2, 4, 6] {
-            // SAFETY: the caller vouches for the whole group.
-            unsafe { pair.store(ring.add((group * GROUP + index) * DESCRIPTOR_BYTES)) };
+        let mut pairs = [pair; 4];
+        for next in &mut pairs {
+            *next = pair;
             pair = _mm256_add_epi64(pair, step);
         }
+        // SAFETY: the caller vouches for the whole group.
+        unsafe { store_shared(ring, group * GROUP * DESCRIPTOR_BYTES, pairs) };
     }
 }
 

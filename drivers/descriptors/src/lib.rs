@@ -174,11 +174,11 @@ impl DescriptorRing {
             // SAFETY: that many descriptors lie before the ring's end, and `simd` proves AVX2.
             unsafe { avx2::post(ring, buffers.first.get(), buffers.stride as u64, groups) };
         }
-        let mut address = buffers.first.offset(groups * avx2::GROUP * buffers.stride);
+        let mut address = buffers.first.offset(groups * avx2::GROUP * buffers.stride).get();
         for index in groups * avx2::GROUP..count as usize {
             // SAFETY: the descriptor lies before the ring's end.
-            unsafe { store(ring.add(index * DESCRIPTOR_BYTES), address.get(), 0) };
-            address = address.offset(buffers.stride);
+            unsafe { store(ring.add(index * DESCRIPTOR_BYTES), address, 0) };
+            address = address.wrapping_add(buffers.stride as u64);
         }
         count
     }

@@ -1,7 +1,10 @@
 //! Copies to and from memory that a device may be changing.
 //!
 //! The compiler may assume that plain memory holds still, and read it again in place of a copy.
-//! These copies are opaque to it, so a check on the copy is a check on the bytes that are then used.
+//! Every load here is volatile, so a check on the copy is a check on the bytes that are then used.
+//!
+//! The two sides of a copy may overlap. The bytes that result are then unspecified, and no others
+//! are touched.
 
 use crate::simd::Chunk;
 use crate::{SLOT_REACH, Simd};
@@ -10,7 +13,7 @@ use core::arch::x86_64::{__m128i, __m256i};
 /// Copies exactly `len` bytes.
 ///
 /// # Safety
-/// Both ranges are valid and do not overlap.
+/// Both ranges are valid, and no other thread is using the one that is written.
 #[inline(always)]
 pub(crate) unsafe fn bytes(simd: Simd, from: *const u8, into: *mut u8, len: usize) {
     // SAFETY: the caller vouches for the ranges, each routine gets a length that it accepts, and
@@ -48,7 +51,8 @@ impl Row {
 /// from `heads` instead. It stops at a length below `HEAD` or above [`SLOT_REACH`].
 ///
 /// # Safety
-/// Each row has a buffer of [`SLOT_REACH`] bytes for each length, and the rows do not overlap.
+/// Each row has a buffer of [`SLOT_REACH`] bytes for each length, and no other thread is using the
+/// second row.
 #[inline(always)]
 pub(crate) unsafe fn frames<const HEAD: usize>(
     simd: Simd,
@@ -90,6 +94,8 @@ unsafe fn frames_in<C: Chunk, const HEAD: usize>(
 ) {
     let count = if HEAD > 0 { lengths.len().min(heads.len()) } else { lengths.len() };
     let rest_of = |index: usize| (lengths[index] as usize).wrapping_sub(HEAD);
+    // A rest of up to 64 bytes needs no other bound, unless the head nearly fills the slot.
+    let is_short = |rest: usize| HEAD + 64 <= SLOT_REACH && rest.wrapping_sub(32) <= 32;
     // SAFETY: no copy ends past a slot's reach, and each routine gets a length that it accepts.
     unsafe {
         let put_head = |into: *mut u8, index: usize| {
@@ -99,17 +105,17 @@ unsafe fn frames_in<C: Chunk, const HEAD: usize>(
         };
         // The shortest frames have a loop of their own, since each instruction shows in their time.
         let mut shortest = 0;
-        while shortest < count && rest_of(shortest).wrapping_sub(32) <= 32 {
+        while shortest < count && is_short(rest_of(shortest)) {
             let (from, into) = (from.take(), into.take());
-            in_two_halves::<C>(from.add(HEAD), into.add(HEAD), rest_of(shortest));
+            in_two_halves::<C>(from.wrapping_add(HEAD), into.wrapping_add(HEAD), rest_of(shortest));
             put_head(into, shortest);
             shortest += 1;
         }
         for index in shortest..count {
             let (from, into, rest) = (from.take(), into.take(), rest_of(index));
             put_head(into, index);
-            let (from, into) = (from.add(HEAD), into.add(HEAD));
-            if (32..=64).contains(&rest) {
+            let (from, into) = (from.wrapping_add(HEAD), into.wrapping_add(HEAD));
+            if is_short(rest) {
                 in_two_halves::<C>(from, into, rest);
             } else if rest > SLOT_REACH - HEAD {
                 return;
@@ -133,9 +139,10 @@ unsafe fn in_two_halves<C: Chunk>(from: *const u8, into: *mut u8, len: usize) {
         let places = [at, len - 32 + at];
         // SAFETY: both halves lie within the length.
         unsafe {
-            let chunks = [C::load(from.add(places[0])), C::load(from.add(places[1]))];
-            chunks[0].store(into.add(places[0]));
-            chunks[1].store(into.add(places[1]));
+            let chunks =
+                [C::load(from.wrapping_add(places[0])), C::load(from.wrapping_add(places[1]))];
+            chunks[0].store(into.wrapping_add(places[0]));
+            chunks[1].store(into.wrapping_add(places[1]));
         }
     }
 }
@@ -174,17 +181,17 @@ unsafe fn in_chunks<C: Chunk>(from: *const u8, into: *mut u8, len: usize) {
     // SAFETY: every chunk starts at or before `len - size`.
     unsafe {
         while at + 4 * size < len {
-            let chunks = [0, 1, 2, 3].map(|index| C::load(from.add(at + index * size)));
+            let chunks = [0, 1, 2, 3].map(|index| C::load(from.wrapping_add(at + index * size)));
             for (index, chunk) in chunks.into_iter().enumerate() {
-                chunk.store(into.add(at + index * size));
+                chunk.store(into.wrapping_add(at + index * size));
             }
             at += 4 * size;
         }
         while at + size < len {
-            C::load(from.add(at)).store(into.add(at));
+            C::load(from.wrapping_add(at)).store(into.wrapping_add(at));
             at += size;
         }
-        C::load(from.add(len - size)).store(into.add(len - size));
+        C::load(from.wrapping_add(len - size)).store(into.wrapping_add(len - size));
     }
 }
 
@@ -196,7 +203,7 @@ mod tests {
     fn every_length_is_copied_exactly() {
         let source: [u8; 400] = core::array::from_fn(|index| index as u8 | 1);
         for simd in [Simd::BASELINE, Simd::detect()] {
-            for len in 0..source.len() - 1 {
+            for len in (0..source.len() - 1).step_by(if cfg!(miri) { 3 } else { 1 }) {
                 let mut target = [0; 400];
                 // SAFETY: both arrays are longer than `len + 1`.
                 unsafe { bytes(simd, source.as_ptr(), target.as_mut_ptr().add(1), len) };

@@ -46,6 +46,9 @@ impl Drop for Allocation {
 }
 
 /// A sparse physical address space, with the device's view of it.
+///
+/// It is for tests, and the image is built without it. Its addresses are made up, so they must
+/// never reach a real IOMMU. Its blocks are heap, so two threads must not race on the same bytes.
 pub struct HostMemory {
     base: u64,
     /// In order of address.
@@ -65,7 +68,7 @@ impl HostMemory {
         let physical = free.next_multiple_of(align.max(PAGE) as u64);
         let allocation = Allocation::new(len, align);
         // SAFETY: the block is new, and `owner` keeps it for as long as any handle on it lives.
-        // The physical address is made up, which is why the image is built without this type.
+        // The rest of the promise is the user's, as the type's documentation says.
         let mut pages = unsafe { Pages::new(allocation.start, physical, len) };
         pages.owner = Some(allocation);
         blocks.push(pages.part(0, len));

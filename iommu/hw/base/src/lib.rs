@@ -2,6 +2,9 @@
 //!
 //! This is the unsafe base of the drivers and the forwarder. No reference ever points into memory
 //! that a device can write: such memory is only copied, with each word read once.
+//!
+//! A [`Platform`] stands for the machine, and deals out its memory and registers. The default
+//! feature `unchecked` adds test doubles and the unsound signatures of release 0.1.
 
 #![no_std]
 
@@ -37,7 +40,7 @@ pub use platform::{IommuToken, Platform};
 pub use pool::{Descriptors, DeviceReads, DeviceWrites, Direction, Pool};
 pub use simd::Simd;
 #[doc(hidden)]
-pub use simd::{Chunk, splat};
+pub use simd::{Chunk, splat, store_shared};
 pub use slots::{SLOT_REACH, Slots};
 #[cfg(feature = "unchecked")]
 pub use virtual_time::VirtualTime;

@@ -1,4 +1,4 @@
-//! What drivers need of the machine under them: the kernel on a box, a model in a test.
+//! What a [`Platform`](crate::Platform) is made of: the kernel on a box, a model in a test.
 
 use crate::{Clock, Mmio, Pages};
 

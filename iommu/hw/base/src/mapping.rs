@@ -5,13 +5,17 @@ use alloc::string::String;
 use core::fmt;
 use ringfence_types::PciAddress;
 
-/// An address as one device sees it. Only a [`Pool`](crate::Pool) being granted yields one.
+/// An address as one device sees it: where a [`Pool`](crate::Pool) was granted, or an offset from
+/// there.
+///
+/// The type keeps physical addresses and pointers out of descriptors by mistake. It is no
+/// permission, since a driver can write any number to its device: only the IOMMU bounds that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Iova(pub(crate) u64);
 
 impl Iova {
-    /// An address far beyond any that a domain maps.
+    /// An address far beyond any that a domain maps. So is every offset from it.
     pub const UNMAPPED: Self = Self(1 << 63);
 
     /// The value to put in a descriptor or register.
@@ -20,10 +24,13 @@ impl Iova {
         self.0
     }
 
-    /// The address `bytes` further on. That it stays within the grant is for the IOMMU to enforce.
+    /// The address `bytes` further on.
+    ///
+    /// # Panics
+    /// If it would wrap round to a lower one.
     #[inline]
     pub const fn offset(self, bytes: usize) -> Self {
-        Self(self.0.wrapping_add(bytes as u64))
+        Self(self.0.strict_add(bytes as u64))
     }
 }
 
@@ -85,7 +92,10 @@ impl fmt::Display for Access {
 #[error("{0}")]
 pub struct MapError(pub String);
 
-/// The address space of some devices: an IOMMU domain.
+/// The address space of some devices: an IOMMU domain. A driver never gets one.
+///
+/// A pool's memory reaches [`Mapper::map`] only through the pool, which chooses the permission.
+/// The exception is a pool of descriptors, which has every permission already.
 ///
 /// # Safety
 /// The number that `map` returns leads those devices to the pages given and to no other memory.

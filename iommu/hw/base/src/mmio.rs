@@ -1,6 +1,5 @@
 //! Device registers: real ones, or a model's.
 
-use crate::Pages;
 use alloc::sync::Arc;
 use core::ptr::NonNull;
 use core::sync::atomic::{Ordering, compiler_fence};
@@ -15,7 +14,7 @@ pub trait Registers: Send + Sync {
 
 #[derive(Clone)]
 enum Backing {
-    Mapped { start: NonNull<u8>, _memory: Option<Arc<Pages>> },
+    Mapped { start: NonNull<u8>, _memory: Option<Arc<dyn Send + Sync>> },
     Emulated { model: Arc<dyn Registers>, start: usize },
 }
 
@@ -49,7 +48,8 @@ impl Mmio {
     }
 
     /// Plain memory in place of registers, which takes the same code path as real ones.
-    pub fn in_memory(pages: Pages) -> Self {
+    #[cfg(feature = "unchecked")]
+    pub fn in_memory(pages: crate::Pages) -> Self {
         let len = pages.size();
         let start = pages.range(0, len);
         Self { backing: Backing::Mapped { start, _memory: Some(Arc::new(pages)) }, len }
@@ -67,8 +67,9 @@ impl Mmio {
         }
         let mut backing = self.backing.clone();
         match &mut backing {
-            // SAFETY: the offset was just checked to lie within the block.
-            Backing::Mapped { start, .. } => *start = unsafe { start.add(offset) },
+            Backing::Mapped { start, .. } => {
+                *start = NonNull::new(start.as_ptr().wrapping_add(offset))?;
+            }
             Backing::Emulated { start, .. } => *start += offset,
         }
         Some(Self { backing, len })
@@ -104,7 +105,7 @@ macro_rules! register_access {
                 match &self.backing {
                     Backing::Mapped { start, .. } => {
                         // SAFETY: range and alignment were just checked.
-                        unsafe { start.add(offset).cast::<$word>().read_volatile() }
+                        unsafe { start.as_ptr().wrapping_add(offset).cast::<$word>().read_volatile() }
                     }
                     Backing::Emulated { model, start } => {
                         model.read(start + offset, size_of::<$word>()) as $word
@@ -120,7 +121,7 @@ macro_rules! register_access {
                 match &self.backing {
                     Backing::Mapped { start, .. } => {
                         // SAFETY: range and alignment were just checked.
-                        unsafe { start.add(offset).cast::<$word>().write_volatile(value) }
+                        unsafe { start.as_ptr().wrapping_add(offset).cast::<$word>().write_volatile(value) }
                     }
                     Backing::Emulated { model, start } => {
                         model.write(start + offset, size_of::<$word>(), value.into());

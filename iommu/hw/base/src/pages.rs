@@ -6,8 +6,12 @@ use core::arch::x86_64::{_mm_clflush, _mm_mfence};
 use core::ptr::NonNull;
 
 const CACHE_LINE: usize = 64;
+const WORD: usize = size_of::<u64>();
 
-/// A physically contiguous block, reached only by volatile copies.
+/// A physically contiguous block, reached only by volatile accesses.
+///
+/// Several cores and devices may write to it at once, and a reader then sees some mix of their
+/// bytes. Do not use it to synchronise cores.
 ///
 /// Accessors panic on an offset that is out of range or misaligned, which is the caller's bug.
 pub struct Pages {
@@ -18,8 +22,11 @@ pub struct Pages {
     pub(crate) owner: Option<Arc<dyn Send + Sync>>,
 }
 
-// SAFETY: the memory holds plain bytes and no reference into it exists. Another core writing to it
-// is no different from the device doing so.
+// SAFETY: volatile accesses are not atomic, so within a Rust allocation two of them could race.
+// Outside every allocation they mean what the hardware does with them (see `ptr::write_volatile`),
+// and x86 defines concurrent loads and stores of RAM. `new` asks for such memory, no reference into
+// it is ever made, and every access through a shared handle is volatile or assembly. Only `Slots`
+// make plain stores, to a pool on which they hold the one handle.
 unsafe impl Send for Pages {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Pages {}
@@ -29,7 +36,8 @@ impl Pages {
     ///
     /// # Safety
     /// `start` is page-aligned and maps `len` writable bytes at `physical` for ever, and nothing
-    /// else uses them.
+    /// else uses them. They lie outside every Rust allocation, as a frame that the heap does not
+    /// hold does; or else no two threads use the same bytes at once unless both only read.
     pub unsafe fn new(start: NonNull<u8>, physical: u64, len: usize) -> Self {
         Self { start, physical, len, owner: None }
     }
@@ -45,6 +53,7 @@ impl Pages {
     }
 
     /// A second handle on `len` bytes at `offset`.
+    #[inline]
     pub(crate) fn part(&self, offset: usize, len: usize) -> Self {
         let start = self.range(offset, len);
         Self { start, physical: self.physical + offset as u64, len, owner: self.owner.clone() }
@@ -53,8 +62,8 @@ impl Pages {
     #[inline]
     pub(crate) fn range(&self, offset: usize, len: usize) -> NonNull<u8> {
         assert!(offset <= self.len && len <= self.len - offset, "access outside a DMA block");
-        // SAFETY: the offset was just checked to lie within the block.
-        unsafe { self.start.add(offset) }
+        // SAFETY: the offset was just checked to lie within the block, so the sum does not wrap.
+        unsafe { NonNull::new_unchecked(self.start.as_ptr().wrapping_add(offset)) }
     }
 
     #[inline]
@@ -67,15 +76,25 @@ impl Pages {
     /// Copies bytes out. What a device changes meanwhile arrives as some mix of old and new.
     pub fn read_bytes(&self, offset: usize, into: &mut [u8]) {
         let from = self.range(offset, into.len());
-        // SAFETY: both ranges are valid for the length, and no reference overlaps the block.
+        // SAFETY: both ranges are valid for the length, and the one that is written is ours alone.
         unsafe { copy::bytes(Simd::BASELINE, from.as_ptr(), into.as_mut_ptr(), into.len()) }
     }
 
     /// Copies bytes in.
     pub fn write_bytes(&self, offset: usize, from: &[u8]) {
-        let into = self.range(offset, from.len());
-        // SAFETY: both ranges are valid for the length, and no reference overlaps the block.
-        unsafe { copy::bytes(Simd::BASELINE, from.as_ptr(), into.as_ptr(), from.len()) }
+        let into = self.range(offset, from.len()).as_ptr();
+        // Only aligned stores are both volatile and cheap.
+        let (head, rest) = from.split_at(from.len().min(into.addr().wrapping_neg() % WORD));
+        let (words, tail) = rest.as_chunks::<WORD>();
+        let first_word = into.wrapping_add(head.len()).cast::<u64>();
+        let bytes = (0..).zip(head).chain((from.len() - tail.len()..).zip(tail));
+        // SAFETY: each store lies within the range, and the words are aligned.
+        unsafe {
+            bytes.for_each(|(at, &byte)| into.wrapping_add(at).write_volatile(byte));
+            for (index, &word) in words.iter().enumerate() {
+                first_word.wrapping_add(index).write_volatile(u64::from_ne_bytes(word));
+            }
+        }
     }
 
     pub(crate) fn flush(&self, offset: usize, len: usize) {

@@ -13,14 +13,24 @@ pub trait Direction: sealed::Sealed {
 mod sealed {
     /// A fourth direction could map receive buffers as readable, or frames as rings.
     pub trait Sealed {}
+    /// The CPU makes no plain store to pools of this direction.
+    pub trait Shareable {}
 
-    #[cfg(feature = "unchecked")]
-    impl<T: ?Sized> Sealed for T {}
     #[cfg(not(feature = "unchecked"))]
     const _: () = {
-        impl Sealed for super::DeviceWrites {}
-        impl Sealed for super::DeviceReads {}
-        impl Sealed for super::Descriptors {}
+        use super::{Descriptors, DeviceReads, DeviceWrites};
+        impl Sealed for DeviceWrites {}
+        impl Sealed for DeviceReads {}
+        impl Sealed for Descriptors {}
+        impl Shareable for DeviceWrites {}
+        impl Shareable for Descriptors {}
+    };
+
+    // Release 0.1 had neither limit.
+    #[cfg(feature = "unchecked")]
+    const _: () = {
+        impl<D: ?Sized> Sealed for D {}
+        impl<D> Shareable for D {}
     };
 }
 
@@ -41,13 +51,16 @@ impl Direction for Descriptors {
     const ACCESS: Access = Access::ReadWrite;
 }
 
-/// Whole pages that hold nothing but frames or descriptors. A clone shares the memory.
+/// Whole pages that hold nothing but frames or descriptors.
+///
+/// A clone shares the memory. A transmit pool has no clones and no parts, since the CPU fills it
+/// with plain stores, which two threads must not make at once.
 pub struct Pool<D> {
     pub(crate) pages: Pages,
     direction: PhantomData<D>,
 }
 
-impl<D> Clone for Pool<D> {
+impl<D: sealed::Shareable> Clone for Pool<D> {
     fn clone(&self) -> Self {
         Self { pages: self.pages.part(0, self.pages.size()), direction: PhantomData }
     }
@@ -77,7 +90,10 @@ impl<D: Direction> Pool<D> {
     }
 
     /// The `len` bytes at `offset`, both multiples of 4 KiB, as a pool of their own.
-    pub fn part(&self, offset: usize, len: usize) -> Self {
+    pub fn part(&self, offset: usize, len: usize) -> Self
+    where
+        D: sealed::Shareable,
+    {
         Self::dedicate(self.pages.part(offset, len))
     }
 
@@ -101,7 +117,7 @@ impl Pool<Descriptors> {
     }
 
     /// The start of its first `len` bytes, for crates that hold a descriptor format. They stay
-    /// valid for as long as any clone of the pool lives.
+    /// valid for as long as any clone of the pool lives, and every access to them must be volatile or assembly.
     #[doc(hidden)]
     pub fn as_ptr(&self, len: usize) -> core::ptr::NonNull<u8> {
         self.pages.range(0, len)

@@ -1,6 +1,5 @@
 //! Which vector instructions the packet path may use.
 
-use core::arch::asm;
 use core::arch::x86_64::*;
 
 /// The vector instructions chosen at boot. Holding one that has AVX2 proves that the CPU does.
@@ -15,6 +14,10 @@ impl Simd {
 
     /// AVX2 if the CPU has it and its register state is enabled.
     pub fn detect() -> Self {
+        // Miri has no CPUID, and interprets whatever the build was told that the CPU has.
+        if cfg!(miri) {
+            return Self { avx2: cfg!(target_feature = "avx2") };
+        }
         const OSXSAVE_AND_AVX: u32 = 0b11 << 27;
         const SSE_AND_AVX_STATE: u64 = 0b110;
         const AVX2: u32 = 1 << 5;
@@ -61,23 +64,20 @@ pub fn splat(word: u32) -> __m256i {
 
 /// A value for which any bits are valid, moved at any alignment.
 pub trait Chunk: Copy {
-    /// The same value, of which the compiler knows nothing. It therefore cannot fetch it again from
-    /// where it was loaded. A volatile load would do as well, but has no unaligned form.
+    /// One volatile load, which the compiler can neither repeat nor assume to hold still.
     ///
     /// # Safety
-    /// The CPU has registers of this size.
-    unsafe fn opaque(self) -> Self;
-
-    /// # Safety
-    /// As for `opaque`, and `from` is valid for reading a `Self`.
+    /// `from` leads to a `Self`'s worth of readable bytes.
     #[inline(always)]
     unsafe fn load(from: *const u8) -> Self {
-        // SAFETY: the caller's promise is the one needed.
-        unsafe { from.cast::<Self>().read_unaligned().opaque() }
+        // SAFETY: the caller's promise is the one needed, since the wrapper needs no alignment.
+        unsafe { from.cast::<Unaligned<Self>>().read_volatile().0 }
     }
 
+    /// A plain store, because a volatile one that is not aligned goes by way of the stack.
+    ///
     /// # Safety
-    /// `into` is valid for writing a `Self`.
+    /// `into` leads to a `Self`'s worth of writable bytes, which no other thread is using.
     #[inline(always)]
     unsafe fn store(self, into: *mut u8) {
         // SAFETY: the caller's promise is the one needed.
@@ -85,24 +85,41 @@ pub trait Chunk: Copy {
     }
 }
 
-macro_rules! chunks {
-    ($($(#[$attribute:meta])* $chunk:ty: $class:ident, $text:literal;)*) => {$(
-        impl Chunk for $chunk {
-            #[inline]
-            $(#[$attribute])*
-            unsafe fn opaque(mut self) -> Self {
-                // SAFETY: the assembly is only a comment.
-                unsafe { asm!($text, inout($class) self, options(pure, nomem, nostack, preserves_flags)) };
-                self
-            }
-        }
-    )*};
+/// Stores 128 bytes at any alignment, in memory that other threads may be using too. Assembly means
+/// what the hardware does, so unlike [`Chunk::store`] it cannot be a data race.
+///
+/// # Safety
+/// At `offset` from `base` lie 128 writable bytes to which
+/// there is no reference, and the CPU has AVX2.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub unsafe fn store_shared(base: *mut u8, offset: usize, vectors: [__m256i; 4]) {
+    // SAFETY: the caller's promise is the one needed. Miri runs no assembly.
+    unsafe {
+        #[cfg(miri)]
+        base.wrapping_add(offset).cast::<Unaligned<_>>().write_volatile(Unaligned(vectors));
+        #[cfg(not(miri))]
+        core::arch::asm!(
+            "vmovdqu [{base} + {offset}], {0}",
+            "vmovdqu [{base} + {offset} + 32], {1}",
+            "vmovdqu [{base} + {offset} + 64], {2}",
+            "vmovdqu [{base} + {offset} + 96], {3}",
+            in(ymm_reg) vectors[0],
+            in(ymm_reg) vectors[1],
+            in(ymm_reg) vectors[2],
+            in(ymm_reg) vectors[3],
+            base = in(reg) base,
+            offset = in(reg) offset,
+            options(nostack, preserves_flags),
+        );
+    }
 }
 
-chunks! {
-    u8: reg_byte, "/* {0} */";
-    u32: reg, "/* {0:e} */";
-    __m128i: xmm_reg, "/* {0} */";
-    #[target_feature(enable = "avx")]
-    __m256i: ymm_reg, "/* {0} */";
-}
+/// Volatile accesses have no unaligned form, so they are made on a type that has no alignment.
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+impl Chunk for u8 {}
+impl Chunk for u32 {}
+impl Chunk for __m128i {}
+impl Chunk for __m256i {}

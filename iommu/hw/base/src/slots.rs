@@ -15,7 +15,9 @@ pub struct Slots<D> {
     _pool: Pool<D>,
 }
 
-// SAFETY: the pointer leads into the pool, which any core may use.
+// SAFETY: the pointer leads into the pool. Slots only load from a receive pool, with volatile
+// loads. They store to a transmit pool, of which they hold the one handle, and they are not `Sync`,
+// so one thread at a time does that.
 unsafe impl<D: Send> Send for Slots<D> {}
 
 impl<D: Direction> Slots<D> {
@@ -114,8 +116,8 @@ impl Slots<DeviceReads> {
             let (from, into) = (from.wrapping_add(done as u32), into.wrapping_add(done as u32));
             let count = rest.len().min(self.until_wrap(into).min(source.until_wrap(from)));
             let rows = [source.row(from), self.row(into)];
-            // SAFETY: neither row wraps, `new` checked that all within reach of a slot lies in its
-            // pool, and pools that differ in direction are distinct.
+            // SAFETY: neither row wraps, and `new` checked that all within reach of a slot lies in
+            // its pool.
             unsafe {
                 copy::frames(self.simd, rows, &rest[..count], heads.get(done..).unwrap_or_default())
             };
@@ -135,7 +137,7 @@ impl Slots<DeviceReads> {
         if let (Some(from), Some(into)) =
             (source.at(from.0, from.1, len), self.at(into.0, into.1, len))
         {
-            // SAFETY: both ranges lie in their pools, which differ in direction and so are distinct.
+            // SAFETY: both ranges lie in their pools.
             unsafe { copy::bytes(self.simd, from, into, len) }
         }
     }

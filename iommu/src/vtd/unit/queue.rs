@@ -27,9 +27,31 @@ const STATUS: usize = 0;
 /// Where the waits report that replace cancelled descriptors. Nothing reads it.
 const IGNORED_STATUS: u64 = 64;
 
+/// Where a queue lies.
+enum Memory {
+    Ours(Pages),
+    Firmwares(Mmio),
+}
+
+impl Memory {
+    fn size(&self) -> usize {
+        match self {
+            Self::Ours(pages) => pages.size(),
+            Self::Firmwares(mapped) => mapped.size(),
+        }
+    }
+
+    fn write64(&self, offset: usize, value: u64) {
+        match self {
+            Self::Ours(pages) => pages.write64(offset, value),
+            Self::Firmwares(mapped) => mapped.write64(offset, value),
+        }
+    }
+}
+
 /// The descriptors of a queue. Positions in it are byte offsets, as in IQH and IQT.
 struct Ring {
-    memory: Mmio,
+    memory: Memory,
     stride: usize,
 }
 
@@ -73,7 +95,7 @@ impl Queue {
         let descriptors = memory.page()?;
         Ok(Self {
             physical: descriptors.physical(),
-            ring: Ring { memory: Mmio::in_memory(descriptors), stride: NARROW_LEN },
+            ring: Ring { memory: Memory::Ours(descriptors), stride: NARROW_LEN },
             status: memory.page()?,
             tail: AtomicUsize::new(0),
             waits: AtomicU32::new(0),
@@ -166,7 +188,7 @@ impl Queue {
         if let Ok(memory) =
             token.claim("the firmware's invalidation queue", address - address % PAGE, len)
         {
-            let ring = Ring { memory, stride };
+            let ring = Ring { memory: Memory::Firmwares(memory), stride };
             let positions = [position(unit, IQT), position(unit, IQH)];
             let tail = positions
                 .into_iter()
