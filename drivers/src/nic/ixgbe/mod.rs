@@ -61,13 +61,13 @@ impl Chip {
     }
 }
 
-/// How far a port has come since it was last reset.
+/// Who last reset a port.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
+enum SetUpBy {
     /// As firmware or another driver left it. Its counters are not ours.
-    Inherited,
+    Firmware,
     /// Reset by us, and perhaps running.
-    Ours,
+    Us,
 }
 
 pub(super) struct Ixgbe {
@@ -75,7 +75,7 @@ pub(super) struct Ixgbe {
     chip: Chip,
     semaphores: Semaphores,
     flow_control: bool,
-    phase: Phase,
+    set_up_by: SetUpBy,
     /// DMA did not drain, so that one reset will not be enough.
     needs_double_reset: bool,
     link: LinkState,
@@ -97,7 +97,7 @@ impl Ixgbe {
                 arbiter: if chip.is_82599() { Arbiter::Swsm } else { Arbiter::Sync },
             },
             flow_control: settings.flow_control,
-            phase: Phase::Inherited,
+            set_up_by: SetUpBy::Firmware,
             needs_double_reset: false,
             link: LinkState::new(chip.medium()),
             counters: CardCounters::default(),

@@ -1,7 +1,7 @@
 //! Taking a port from whoever ran it last, even in the middle of their DMA.
 
 use super::registers as reg;
-use super::{Chip, Ixgbe, Phase};
+use super::{Chip, Ixgbe, SetUpBy};
 use crate::nic::intel::{MICROSECOND, MILLISECOND};
 use crate::nic::{CardCounters, NicError};
 use core::time::Duration;
@@ -39,7 +39,7 @@ impl Ixgbe {
         if self.chip == Chip::X550 && self.device.has(reg::FWSM, reg::FWSM_NVM_RECOVERY)? {
             return Err(NicError::FirmwareRecovery);
         }
-        if self.phase == Phase::Inherited {
+        if self.set_up_by == SetUpBy::Firmware {
             self.free_inherited_locks().await?;
         }
         if core::mem::take(&mut self.needs_double_reset) {
@@ -50,17 +50,17 @@ impl Ixgbe {
         self.mask_interrupts()?;
         self.await_configuration().await?;
         self.device.update(reg::CTRL_EXT, 0, reg::CTRL_EXT_DRV_LOAD | reg::CTRL_EXT_NS_DIS)?;
-        if self.phase == Phase::Inherited {
+        if self.set_up_by == SetUpBy::Firmware {
             self.gather_counters().await?;
             self.counters = CardCounters::default();
-            self.phase = Phase::Ours;
+            self.set_up_by = SetUpBy::Us;
         }
         self.device.mac()
     }
 
     /// Brings the counters up to date while the receiver is off.
     pub(super) async fn settle_counters(&mut self) -> Result<(), NicError> {
-        if self.phase == Phase::Ours {
+        if self.set_up_by == SetUpBy::Us {
             self.gather_counters().await?;
             self.counters.settle();
         }
