@@ -13,11 +13,12 @@ need = @command -v $(1) >/dev/null || { \
 	apt="$$([ "$$(id -u)" = 0 ] || echo sudo) apt-get -qq -o DPkg::Lock::Timeout=300"; \
 	{ $$apt update || true; } && $$apt install -y --no-install-recommends $(2) >/dev/null; }
 
-.PHONY: help run test compat interop lint bench dist linker valgrind xz
+.PHONY: help run test forbidden miri compat interop lint bench dist linker valgrind xz
 
 help:
 	@echo 'make run      boot the box in QEMU, send traffic, show counters (ARGS="--nic igb")'
 	@echo 'make test     run the tests'
+	@echo 'make miri     check the unsafe base for undefined behaviour (needs nightly Rust with Miri)'
 	@echo 'make compat   check that code written against each release still compiles'
 	@echo "make interop  run the slow tests: other people's drivers, passthrough, installing"
 	@echo 'make lint     check formatting and lints'
@@ -27,8 +28,16 @@ help:
 run: linker
 	$(CARGO) run --locked -p ringfence -- run $(ARGS)
 
-test: linker valgrind
+test: linker valgrind forbidden
 	$(CARGO) test --locked --workspace --no-fail-fast
+
+# Built alone, because the whole workspace turns on the feature `unchecked`.
+forbidden: linker
+	RUSTDOC="$(CURDIR)/tests/forbidden/rustdoc" $(CARGO) test --locked --doc -p ringfence-forbidden --features as-image
+
+miri: linker
+	RUSTFLAGS='-C target-feature=+avx2' rustup run nightly cargo miri test --locked \
+		--target-dir $(TARGET_DIR)/miri --tests -p ringfence-base -p ringfence-descriptors
 
 compat: linker
 	$(call need,git,git)
@@ -40,7 +49,7 @@ interop: linker
 
 lint: linker xz
 	$(call need,shellcheck,shellcheck)
-	shellcheck .ci/run
+	shellcheck .ci/run tests/forbidden/rustdoc
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt $(FUZZ) --check
 	$(CARGO) fmt $(EXAMPLE) --check
@@ -49,6 +58,8 @@ lint: linker xz
 	cp Cargo.lock kernel/forward/stage/example
 	$(CARGO) clippy $(EXAMPLE) --all-targets --target-dir $(TARGET_DIR) -- -D warnings
 	$(CARGO) clippy --locked -p ringfence-kernel --features image --profile kernel -- -D warnings
+	$(CARGO) check --locked -p ringfence-kernel --features image,ringfence-base/unchecked --profile kernel 2>&1 \
+		| grep -q 'a crate in the image turns on the feature' || { echo 'the image accepts `unchecked`'; false; }
 	$(CARGO) run --locked -p ringfence-bench -- shim
 
 bench: linker valgrind xz
