@@ -1,4 +1,5 @@
-//! Damaged tables give an error or a plan, and never a panic or a hang.
+//! Damaged tables give an error or a plan, and never a panic or a hang. The seed is fixed in
+//! `.cargo/config.toml`, so a failure repeats.
 
 use proptest::collection::vec;
 use proptest::prelude::*;

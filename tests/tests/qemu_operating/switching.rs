@@ -1,5 +1,6 @@
 //! The bridge, the filter and the mirror, from cable to cable.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use ringfence_lab::{Lab, Nic, Window, modelled_card};
@@ -18,8 +19,10 @@ fn station(number: u8) -> [u8; 6] {
 }
 
 fn frame(from: [u8; 6], to: [u8; 6], vlan: Option<u8>) -> Vec<u8> {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
+    let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
     let tag = vlan.map_or(vec![], |id| vec![0x81, 0, 0, id]);
-    frames::with_header(&[&to[..], &from, &tag, &[0x88, 0xb5]].concat(), fastrand::u64(..), 100)
+    frames::with_header(&[&to[..], &from, &tag, &[0x88, 0xb5]].concat(), serial, 100)
 }
 
 /// Sends a frame that must leave by `exits`. One that leaves elsewhere too spoils that cable's next check.

@@ -1,10 +1,9 @@
-//! What holds for any input. The seed is fixed, so a failure repeats.
+//! What holds for any input. The seed is fixed in `.cargo/config.toml`, so a failure repeats.
 
 use proptest::collection::vec;
 use proptest::option::of;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use ringfence_config::{self as config, *};
 use ringfence_types::{MacAddress, PciAddress};
 
@@ -74,7 +73,8 @@ fn assert_orderly(file: &[u8], command_line: &str) {
         Err(error) => {
             let message = error.to_string();
             assert!(message.len() < 2048 && !message.contains(char::is_control), "{message:?}");
-            assert!(recover(Some(file), command_line).wires.is_empty());
+            let recovered = recover(Some(file), command_line);
+            assert_eq!(accepted(recovered.to_string(), ""), recovered);
         }
     }
 }
@@ -82,7 +82,6 @@ fn assert_orderly(file: &[u8], command_line: &str) {
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2000,
-        rng_seed: RngSeed::Fixed(36),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
@@ -99,6 +98,26 @@ proptest! {
     #[test]
     fn a_damaged_file_is_handled_in_order(file in damaged_sample()) {
         assert_orderly(&file, "");
+    }
+
+    #[test]
+    fn a_broken_file_keeps_only_the_sound_settings_that_show_its_error(
+        broken in vec(any::<bool>(), SAMPLE.lines().count()),
+    ) {
+        let lines = SAMPLE.lines().zip(broken);
+        let lines: Vec<_> = lines.map(|(line, broken)| format!("{line}{}", if broken { " ?" } else { "" })).collect();
+        let (whole, default) = (accepted(SAMPLE, ""), Config::default());
+        let source = |key: &str| {
+            let is_sound = lines.iter().any(|line| line.starts_with(key) && !line.ends_with('?'));
+            if is_sound { &whole } else { &default }
+        };
+        let expected = Config {
+            console: source("console").console,
+            on_panic: source("on_panic").on_panic,
+            watchdog: source("watchdog").watchdog,
+            ..Config::default()
+        };
+        prop_assert_eq!(recover(Some(lines.join("\n").as_bytes()), ""), expected);
     }
 
     #[test]
