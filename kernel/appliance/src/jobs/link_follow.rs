@@ -93,6 +93,15 @@ mod tests {
     const TICK: Duration = Duration::from_millis(100);
     const LIT: [bool; 2] = [false, false];
 
+    const fn ticks(time: Duration) -> u32 {
+        (time.as_millis() / TICK.as_millis()) as u32
+    }
+
+    /// The hold after each loss in a row, in ticks.
+    fn holds() -> impl Iterator<Item = u32> {
+        (0..).map(|losses| ticks(LONGEST_HOLD.min(HOLD * 2_u32.pow(losses))))
+    }
+
     /// Two cables whose links take `delay` ticks to rise. Returns each change of what is dark.
     fn run(delay: u32, plugged: impl Fn(u32) -> [bool; 2]) -> Vec<[bool; 2]> {
         run_timed(delay, plugged).into_iter().map(|(_, dark)| dark).collect()
@@ -141,23 +150,40 @@ mod tests {
 
     #[test]
     fn a_side_that_fails_again_while_the_other_is_linking_darkens_that_at_once() {
-        let changes = run_timed(90, |tick| [!(500..1000).contains(&tick) && tick < 1150, true]);
-        assert_eq!(changes, [(500, [false, true]), (1100, LIT), (1150, [false, true])]);
+        let (delay, pulled, back) = (90, 500, 1000);
+        let relit = back + delay + ticks(HOLD);
+        let again = relit + delay / 2;
+        let plugged = |tick| [!(pulled..back).contains(&tick) && tick < again, true];
+        let changes = run_timed(delay, plugged);
+        assert_eq!(changes, [(pulled, [false, true]), (relit, LIT), (again, [false, true])]);
     }
 
-    /// The cable is up for five seconds in ten. Later it fails once more, after a quiet minute.
+    /// The cable is up for five seconds in ten. Later it fails once more, when the wire has settled.
     #[test]
     fn a_slowly_flapping_link_is_outwaited_and_later_forgiven() {
-        let flaps = |tick: u32| (500..1500).contains(&tick) && tick % 100 < 50;
-        let changes = run_timed(0, |tick| [!flaps(tick) && !(2500..2600).contains(&tick), true]);
+        const UP: u32 = ticks(Duration::from_secs(5));
+        let returns: Vec<u32> = (0..10).map(|flap| 500 + UP + flap * 2 * UP).collect();
+        // Each return lights the other side after a longer hold, until the hold outlasts the link.
+        let followed = returns.iter().zip(holds()).take_while(|&(_, hold)| hold < UP);
+        let mut expected: Vec<u32> = followed.map(|(back, hold)| back + hold).collect();
+        assert!((1..returns.len() / 2).contains(&expected.len()), "most flaps must be outwaited");
+        let steady = returns[returns.len() - 1] + holds().nth(expected.len()).unwrap();
+        let outage = steady + ticks(SETTLED)..steady + ticks(SETTLED) + UP;
+        expected.extend([steady, outage.end + ticks(HOLD)]);
+
+        let flaps = |tick| returns.iter().any(|&back| (back - UP..back).contains(&tick));
+        let changes = run_timed(0, |tick| [!flaps(tick) && !outage.contains(&tick), true]);
         let relit = changes.iter().filter(|(_, dark)| *dark == LIT).map(|(tick, _)| *tick);
-        assert_eq!(relit.collect::<Vec<_>>(), [560, 670, 790, 1530, 2610]);
+        assert_eq!(relit.collect::<Vec<_>>(), expected);
     }
 
     #[test]
     fn the_side_that_fails_stays_lit_however_long_the_hold_has_grown() {
-        let changes = run(20, |tick| [tick > 2000 || tick % 250 < 240, true]);
-        assert_eq!(changes, [[false, true], LIT].repeat(6));
+        let (delay, plugged_for, period) = (20, 240, 250);
+        let changes = run(delay, |tick| [tick > 8 * period || tick % period < plugged_for, true]);
+        // The last outage spans all the flaps that the hold outwaits.
+        let outages = holds().take_while(|&hold| hold < plugged_for - delay).count() + 1;
+        assert_eq!(changes, [[false, true], LIT].repeat(outages));
     }
 
     #[test]
