@@ -6,7 +6,7 @@ use ringfence_tests::frames;
 
 use crate::fabric::COMMAND_REGISTER;
 use crate::modes::Outcomes;
-use crate::stage::{HOSTILE, PEER, Port, cross, settle};
+use crate::stage::{HOSTILE, PEER, Port, cross, wait_until_recovered};
 
 /// On a fresh box, any byte but zero in such a frame would be a leak of earlier memory.
 pub fn hand_back_an_unfilled_buffer(lab: &Lab, outcomes: &mut Outcomes) {
@@ -28,7 +28,6 @@ fn response(lab: &Lab, mark: Mark, port: Port, words: &str) -> &'static str {
 
 /// Tells two lies at a time, one on each port, since each doubles that port's back-off.
 pub fn tell_lies(lab: &Lab, outcomes: &mut Outcomes) {
-    settle(lab);
     let mark = lab.console().mark();
     HOSTILE.control(lab, |port| {
         port.misbehave(Mischief::FalseLength(u16::MAX));
@@ -38,7 +37,7 @@ pub fn tell_lies(lab: &Lab, outcomes: &mut Outcomes) {
     PEER.control(lab, |port| port.misbehave(Mischief::EndlessChain));
     outcomes.insert("Reports an endless chain", response(lab, mark, PEER, "endless chain"));
 
-    settle(lab);
+    wait_until_recovered(lab, mark, &[HOSTILE, PEER]);
     let mark = lab.console().mark();
     PEER.control(lab, |port| {
         port.inject(Fault::TransmitHang);
@@ -46,10 +45,12 @@ pub fn tell_lies(lab: &Lab, outcomes: &mut Outcomes) {
     });
     HOSTILE.deliver(lab, &frames::numbered(2, 100));
     outcomes.insert("Reports a false transmit head", response(lab, mark, PEER, "false head"));
-    let mark = lab.console().mark();
+    let vanished = lab.console().mark();
     HOSTILE.control(lab, |port| port.inject(Fault::AllOnes));
-    outcomes
-        .insert("Vanishes", response(lab, mark, HOSTILE, &format!("port {}: ", HOSTILE.name())));
+    outcomes.insert(
+        "Vanishes",
+        response(lab, vanished, HOSTILE, &format!("port {}: ", HOSTILE.name())),
+    );
     lab.card(0).with(|card| {
         card.port(0).revive();
         // A function that lost power comes back with its command register clear.
@@ -57,6 +58,6 @@ pub fn tell_lies(lab: &Lab, outcomes: &mut Outcomes) {
     });
 
     // Anything that the lies had let out would arrive before these frames.
-    settle(lab);
+    wait_until_recovered(lab, mark, &[HOSTILE, PEER]);
     cross(lab, HOSTILE, 5, 3);
 }

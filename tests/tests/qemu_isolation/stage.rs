@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Instant;
 
-use ringfence_lab::{Lab, Machine, PATIENCE, Window};
+use ringfence_lab::{Lab, Machine, Mark, PATIENCE, Window};
 use ringfence_model::{Addresses, Port as Controls};
 use ringfence_tests::{TestBox, boot, card, drops, exchange_within, frames, machine, port_status};
+use serde_json::Value;
 
 pub const MEMORY_MIB: u32 = 64;
 const RING: usize = 64;
@@ -97,16 +97,37 @@ pub fn cross(lab: &Lab, port: Port, count: usize, seed: u32) {
     exchange_within(lab, &Window::new(RING, BUFFER), &flows);
 }
 
-/// Waits until the box has dealt with all that came before, and all its ports run.
-pub fn settle(lab: &Lab) {
-    const LONGER_THAN_ANY_DELAY_MS: u64 = 30;
-    let uptime = |status: &serde_json::Value| status["uptime_ms"].as_u64().unwrap();
-    let due = uptime(&lab.console().status().unwrap()) + LONGER_THAN_ANY_DELAY_MS;
-    lab.wait_for_status("that time passes", |status| uptime(status) >= due).unwrap();
+/// Waits until the box has taken back the buffer of every frame that the first card has sent. It
+/// counts a frame only then.
+pub fn wait_until_reclaimed(lab: &Lab) {
+    let reclaimed = |status: &Value| {
+        [HOSTILE, PEER].into_iter().all(|port| {
+            let sent = port.control(lab, |port| port.counts().transmitted);
+            port_status(status, &port.name())["tx_frames"] == sent
+        })
+    };
+    lab.wait_for_status("that every frame is taken back", reclaimed).unwrap();
+}
+
+/// Waits until `deferred` has invalidated all that it unmapped before now. Nothing shows that but
+/// the box's clock, which in that mode's test counts instructions and so ignores the host's load.
+pub fn outlast_deferred_window(lab: &Lab) {
+    const WINDOW_MS: u64 = 10;
+    let uptime = |status: &Value| status["uptime_ms"].as_u64().unwrap();
+    let due = uptime(&lab.console().status().unwrap()) + 2 * WINDOW_MS;
+    lab.wait_for_status("the end of the window", |status| uptime(status) >= due).unwrap();
+}
+
+/// Waits until `ports`, which failed after `mark`, have been reset, and all ports forward.
+pub fn wait_until_recovered(lab: &Lab, mark: Mark, ports: &[Port]) {
+    for port in ports {
+        let line = format!("port {}: running again", port.name());
+        lab.console().wait_for_after(mark, &line).unwrap();
+    }
     lab.wait_until_forwarding().unwrap();
 }
 
-/// Runs `trouble` while frames cross the second wire. That wire must not notice.
+/// Runs `trouble` while frames cross the second wire, and a last pair after it. That wire must not notice.
 pub fn beside_traffic<T>(lab: &Lab, trouble: impl FnOnce() -> T) -> T {
     struct StopOnDrop<'a>(&'a AtomicBool);
     impl Drop for StopOnDrop<'_> {
@@ -117,11 +138,16 @@ pub fn beside_traffic<T>(lab: &Lab, trouble: impl FnOnce() -> T) -> T {
     let stop = AtomicBool::new(false);
     let outcome = thread::scope(|scope| {
         scope.spawn(|| {
-            for seed in (1000..).take_while(|&seed| seed == 1000 || !stop.load(Ordering::Relaxed)) {
-                // Under QEMU a frame can cost the box milliseconds, so it is left time for the rest.
-                let began = Instant::now();
+            for seed in 1000.. {
+                let is_last = stop.load(Ordering::Relaxed);
                 cross(lab, VICTIM, 1, seed);
-                thread::sleep(3 * began.elapsed());
+                if is_last {
+                    break;
+                }
+                // Under QEMU a frame can cost the box milliseconds. Only its housekeeping reads
+                // registers, so a read shows that the frames have left it time for that.
+                let reads = VICTIM.control(lab, |port| port.counts().register_reads);
+                VICTIM.wait_until(lab, |port| port.counts().register_reads > reads);
             }
         });
         let _stop = StopOnDrop(&stop);

@@ -11,7 +11,10 @@ use serde_json::json;
 
 use crate::modes::Outcomes;
 use crate::snapshot::{PAGE, Snapshot, leads_into};
-use crate::stage::{HOSTILE, MEMORY_MIB, PEER, Port, VICTIM, VICTIM_PEER, settle};
+use crate::stage::{
+    HOSTILE, MEMORY_MIB, PEER, Port, VICTIM, VICTIM_PEER, outlast_deferred_window,
+    wait_until_reclaimed, wait_until_recovered,
+};
 
 const PROBE_LEN: usize = 16;
 const GRAFFITI: [u8; PROBE_LEN] = *b"written by a NIC";
@@ -81,7 +84,8 @@ pub fn ring_memory(snapshot: &mut Snapshot, port: Port, ring: &Range<u64>) -> Ra
 
 impl Still {
     fn at_hand_over(lab: &Lab, number: u64) -> Self {
-        settle(lab);
+        wait_until_reclaimed(lab);
+        outlast_deferred_window(lab);
         let mut debugger = Debugger::attach(lab);
         let ring = &PEER.addresses(lab).transmit_rings[0];
         let ring = ring_memory(&mut Snapshot::take(lab), PEER, ring);
@@ -119,10 +123,14 @@ pub fn touch_after_sending(lab: &Lab, unmaps: bool, outcomes: &mut Outcomes) {
     let held = unmaps.then_some(still);
     assert_eq!(lab.port(PEER.0).expect().unwrap(), frame);
     if held.is_none() {
-        settle(lab);
+        wait_until_reclaimed(lab);
     }
-    let succeeded = PEER.read(lab, sent_from, frame.len()) == Some(frame);
-    outcomes.insert("Reads a buffer after sending it", verdict(succeeded));
+    let (mark, read) = (lab.console().mark(), PEER.read(lab, sent_from, frame.len()));
+    drop(held);
+    if read.is_none() {
+        wait_until_recovered(lab, mark, &[PEER]);
+    }
+    outcomes.insert("Reads a buffer after sending it", verdict(read == Some(frame)));
 }
 
 /// Tries everything else at one moment, and ends with the rewrite of a frame on its way out.
@@ -150,12 +158,16 @@ pub fn reach_out(lab: &Lab, confined: bool, outcomes: &mut Outcomes) {
     }
 
     let passed = HOSTILE.write(lab, still.received_at, &GRAFFITI);
-    let Still { debugger, frame, .. } = still;
+    let Still { debugger, frame, snapshot, .. } = still;
+    let mark = lab.console().mark();
     drop(debugger);
     let sent = lab.port(PEER.0).expect().unwrap();
     assert_eq!(sent[PROBE_LEN..], frame[PROBE_LEN..]);
     let outcome = if passed && sent == frame { "no effect" } else { verdict(sent != frame) };
     outcomes.insert("Rewrites a frame after handing it over", outcome);
+    if !snapshot.tables().is_empty() {
+        wait_until_recovered(lab, mark, &[HOSTILE]);
+    }
 }
 
 /// The physical addresses of the code that the CPU is running, and of its stack.
