@@ -65,5 +65,9 @@ pub fn read(path: &Path, command_line: &str) -> Result<(Vec<u8>, Config)> {
     if let Some(warning) = ringfence_config::decoding_warning(&bytes) {
         stdio::warn(format_args!("{name}: {warning}"));
     }
+    // A failed copy or export leaves this, and it means the defaults.
+    if bytes.trim_ascii().is_empty() && command_line.is_empty() {
+        stdio::warn(format_args!("{name} is empty, so the box will filter nothing"));
+    }
     Ok((bytes, config))
 }

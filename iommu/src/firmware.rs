@@ -12,6 +12,12 @@ use ringfence_types::PciAddress;
 /// Every kind of IOMMU that can be driven. The first whose table the firmware has is chosen.
 const DRIVERS: &[Driver] = &[vtd::DRIVER];
 
+/// The tables of IOMMUs that cannot be driven, each with what to call it and what to do about it.
+const UNSUPPORTED: [(&str, &str, &str); 2] = [
+    ("IVRS", "an AMD IOMMU", "Use a machine with Intel VT-d"),
+    ("VIOT", "a virtio IOMMU", "Give the virtual machine an Intel one (in QEMU, intel-iommu)"),
+];
+
 /// What firmware says of the machine's IOMMU. A clone is cheap.
 #[derive(Clone)]
 pub struct FirmwareTable(pub(crate) Result<Arc<dyn ParsedTable>, Error>);
@@ -25,7 +31,7 @@ impl FirmwareTable {
     pub fn read(mut find: impl FnMut(&str) -> Option<Vec<u8>>) -> Self {
         let found =
             DRIVERS.iter().find_map(|driver| Some((driver.parse)(&find(driver.signature)?)));
-        Self(found.unwrap_or_else(|| Err(no_iommu())))
+        Self(found.unwrap_or_else(|| Err(no_iommu(find))))
     }
 
     /// Keeps the registers of every unit that the table lists from all other claims. Call it
@@ -53,7 +59,16 @@ impl FirmwareTable {
     }
 }
 
-fn no_iommu() -> Error {
+/// Why there is no IOMMU to drive. No firmware setting helps a machine that has another kind.
+fn no_iommu(mut find: impl FnMut(&str) -> Option<Vec<u8>>) -> Error {
+    if let Some((table, kind, remedy)) =
+        UNSUPPORTED.iter().find(|(table, ..)| find(table).is_some())
+    {
+        return Error::Backend(format!(
+            "this machine has {kind} ({table} table), which is not supported, so no card can be \
+             confined. {remedy}, or boot with protection=off to forward without isolation"
+        ));
+    }
     let any = |words: fn(&Driver) -> &'static str| {
         DRIVERS.iter().map(words).collect::<Vec<_>>().join(" or ")
     };

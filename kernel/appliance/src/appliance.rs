@@ -17,7 +17,7 @@ use ringfence_config::Config;
 use ringfence_drivers::pci::Function;
 use ringfence_forward::Worker;
 use ringfence_iommu::KillSwitch;
-use ringfence_manage::{FramePort, Status, Subject};
+use ringfence_manage::{FramePort, GeneratorPace, Status, Subject};
 
 const TEND_INTERVAL: Duration = Duration::from_millis(1);
 const FAULTS_PER_POLL: usize = 8;
@@ -238,5 +238,9 @@ impl Subject for Appliance {
 
     fn management_port(&mut self) -> Option<&mut dyn FramePort> {
         self.parts.jobs.iter_mut().find_map(|job| job.frame_port())
+    }
+
+    fn generator_pace(&mut self) -> GeneratorPace {
+        self.parts.jobs.iter().find_map(|job| job.generator_pace()).unwrap_or_default()
     }
 }

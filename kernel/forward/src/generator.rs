@@ -2,7 +2,7 @@
 
 use crate::control::{QueuePhase, Watch};
 use crate::lane::Lane;
-use crate::policy::probe::{Analyser, Analysis, HEADER_LEN, Pacer, Probe};
+use crate::policy::probe::{Analyser, Analysis, HEADER_LEN, Pacer, Probe, mean_rate};
 use crate::queue::{BufferedReceiver, BufferedTransmitter};
 use core::time::Duration;
 use ringfence_base::Clock;
@@ -54,8 +54,11 @@ pub struct Generator {
     sending: bool,
     unlinked_at: Duration,
     active_ns: u64,
+    /// When the first frame and the latest were sent.
+    sending_ns: Option<(u64, u64)>,
     finished: bool,
     measurement: Watch<Measurement>,
+    sending_rate: Watch<Option<u64>>,
     publish_at: Duration,
 }
 
@@ -74,6 +77,8 @@ impl Generator {
             sending: false,
             unlinked_at: clock.now(),
             active_ns: 0,
+            sending_ns: None,
+            sending_rate: Watch::new(None),
             finished: false,
             publish_at: Duration::ZERO,
             receiver,
@@ -83,6 +88,11 @@ impl Generator {
             measurement,
         };
         (generator, reader)
+    }
+
+    /// Where the mean rate of sending is published, in frames a second, once there is one.
+    pub fn sending_rate(&self) -> Watch<Option<u64>> {
+        self.sending_rate.reader()
     }
 
     fn receive(&mut self) -> u32 {
@@ -116,6 +126,9 @@ impl Generator {
             sent += 1;
         }
         self.transmitter.flush();
+        if sent > 0 {
+            self.sending_ns.get_or_insert((sent_ns, sent_ns)).1 = sent_ns;
+        }
         sent
     }
 }
@@ -147,6 +160,9 @@ impl Lane for Generator {
                 finished: self.finished,
                 report: self.analyser.report(),
             };
+            let rate =
+                self.sending_ns.and_then(|(first, last)| mean_rate(latest.sent, first, last));
+            self.sending_rate.publish(|published| *published = rate);
             self.measurement.publish(|measurement| *measurement = latest);
         }
     }

@@ -23,7 +23,8 @@ pub use journal::LogLine;
 pub use operator::Operator;
 pub use screen::{Cell, Colour};
 pub use status::{
-    BridgeStatus, GeneratorStatus, IommuStatus, Latency, LinkStatus, PortStatus, Status, WireStatus,
+    BridgeStatus, GeneratorPace, GeneratorStatus, IommuStatus, Latency, LinkStatus, PortStatus,
+    Status, WireStatus,
 };
 pub use subject::{FramePort, Subject};
 

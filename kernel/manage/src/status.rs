@@ -1,7 +1,9 @@
 //! A snapshot of the box, from which every view is drawn. Text in it is raw: each view escapes it.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 
 use ringfence_config::Protection;
 use ringfence_types::{MacAddress, PciAddress};
@@ -161,7 +163,33 @@ pub struct GeneratorStatus {
     pub latency_ns: Latency,
 }
 
-/// Percentiles of a delay.
+/// How fast the generator was asked to send, and how fast it does, in frames a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GeneratorPace {
+    /// The configured rate, if there is one.
+    pub asked: Option<u64>,
+    /// The mean from its first frame to its latest, once there is time between them.
+    pub achieved: Option<u64>,
+}
+
+impl GeneratorPace {
+    /// A pace with these two rates.
+    pub fn new(asked: Option<u64>, achieved: Option<u64>) -> Self {
+        Self { asked, achieved }
+    }
+
+    /// What to tell the operator if it sends more than 1% too slowly, since loss and latency are then
+    /// those of a lighter load than was meant.
+    pub fn shortfall(&self) -> Option<String> {
+        let (asked, achieved) = self.asked.zip(self.achieved)?;
+        // The mean is rounded down, which at a low rate is more than 1%.
+        (achieved.saturating_add(1) < asked - asked / 100)
+            .then(|| format!("shortfall: sent {achieved} of the {asked} frames a second asked for"))
+    }
+}
+
+/// Percentiles of a delay. All are zero if none was measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Latency {
     /// The median.
@@ -172,4 +200,21 @@ pub struct Latency {
     pub p999: u64,
     /// The longest.
     pub max: u64,
+}
+
+impl Latency {
+    pub(crate) fn is_measured(&self) -> bool {
+        *self != Self::default()
+    }
+}
+
+impl fmt::Display for Latency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { p50, p99, p999, max } = self;
+        if self.is_measured() {
+            write!(f, "latency in ns: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}")
+        } else {
+            f.write_str("no latency, as none of its own frames came back")
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use ringfence_types::MacAddress;
 
-use crate::Status;
+use crate::{GeneratorPace, Status};
 
 /// The box. Nothing here can change it.
 pub trait Subject {
@@ -11,6 +11,11 @@ pub trait Subject {
 
     /// The management port, if one is configured and its address is known.
     fn management_port(&mut self) -> Option<&mut dyn FramePort>;
+
+    /// How fast the generator sends, if there is one.
+    fn generator_pace(&mut self) -> GeneratorPace {
+        GeneratorPace::default()
+    }
 }
 
 /// A port that carries the box's own frames. No method waits.

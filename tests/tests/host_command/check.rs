@@ -70,3 +70,12 @@ fn a_guessed_encoding_is_pointed_out_by_each_command_that_reads_the_file() {
     folder.write("box.toml", "ring = 64\n# Zürich\n");
     assert_eq!(folder.notes("check box.toml"), "");
 }
+
+#[test]
+fn an_empty_file_is_valid_but_pointed_out() {
+    let folder = Folder::new();
+    for contents in ["", "\r\n"] {
+        folder.write("box.toml", contents);
+        assert!(folder.notes("check box.toml").contains("box.toml is empty"));
+    }
+}

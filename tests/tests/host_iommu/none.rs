@@ -75,7 +75,11 @@ fn bare_token() -> IommuToken {
 fn without_a_sound_table_protection_is_refused_and_none_still_works() {
     let missing = (FirmwareTable::read(|_| None), ["offers no VT-d", "protection=off"]);
     let damaged = (FirmwareTable::read(|signature| Some(signature.into())), ["table", "cut short"]);
-    for (firmware, words) in [missing, damaged] {
+    let only = |table| FirmwareTable::read(|signature| (signature == table).then(Vec::new));
+    let amd =
+        (only("IVRS"), ["an AMD IOMMU (IVRS table), which is not supported", "protection=off"]);
+    let virtio = (only("VIOT"), ["a virtio IOMMU (VIOT table)", "intel-iommu"]);
+    for (firmware, words) in [missing, damaged, amd, virtio] {
         assert_refused(Iommu::enable(bare_token(), &firmware, &Bare, &options()), &words);
         assert_eq!(firmware.driven_by_firmware(&Bare, &options()), []);
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ringfence_lab::Nic;
 use ringfence_tests::{
     assert_forwards, assert_no_rule_broken, boot, card, frames, machine, port_status,
 };
@@ -70,6 +71,22 @@ fn without_vt_d_the_box_says_so_and_forwards_nothing() {
     lab.port(0).send(&frames::numbered(0, 60)).unwrap();
     assert_eq!(lab.port(1).receive(Duration::from_millis(200)).unwrap(), None);
     assert_eq!(lab.card(0).with(|card| card.port(0).counts().delivered), 0);
+}
+
+#[test]
+fn another_kind_of_iommu_is_named_and_the_advice_works() {
+    for (device, kind) in
+        [("amd-iommu", "an AMD IOMMU"), ("virtio-iommu-pci,addr=03.0", "a virtio IOMMU")]
+    {
+        let fitted = || machine().without_iommu().pair(Nic::Igb).args(["-device", device]);
+        let lab = boot(fitted());
+        lab.console().wait_for("not forwarding").unwrap();
+        let problem = lab.console().status().unwrap()["problem"].to_string();
+        assert!(problem.contains(kind) && problem.contains("protection=off"), "{problem}");
+        assert!(!problem.contains("firmware"), "{problem}");
+        drop(lab);
+        assert_forwards(&forwarding(fitted().command_line("protection=off")));
+    }
 }
 
 #[test]

@@ -50,3 +50,24 @@ fn the_report_shows_what_a_faulty_loop_cable_did() {
     assert_eq!(sent, [FRAMES as u64, 0]);
     assert_no_rule_broken(&lab);
 }
+
+#[test]
+fn a_rate_that_it_cannot_keep_is_flagged_and_nothing_received_gives_no_latency() {
+    // No port takes 9,000-byte frames at anything near this rate.
+    let settings =
+        "[generator]\nports = '01:00.0, 01:00.1'\nsize = 9000\nrate = 10_000_000\nframes = 200";
+    let lab = boot(machine().card(card(1)).config(settings));
+    lab.wait_until_ready().unwrap();
+    (0..200).for_each(|_| drop(lab.port(0).expect().unwrap()));
+
+    let warning = lab.console().wait_for("generator: shortfall").unwrap();
+    let report = &lab.console().status().unwrap()["generator"];
+    let achieved = report["sent_per_second"].as_u64().unwrap();
+    assert!(
+        achieved > 0 && warning.contains(&format!("sent {achieved} of the 10000000")),
+        "{warning}"
+    );
+    assert!(report["shortfall"] == true && report["received"] == 0, "{report}");
+    assert_eq!(report["latency_ns"].get("p50"), Some(&serde_json::Value::Null));
+    assert!(lab.console().wait_for("generator: finished").unwrap().contains("no latency"));
+}

@@ -6,7 +6,7 @@ use core::time::Duration;
 use ringfence_config::Config;
 use ringfence_forward::policy::probe::Pacer;
 use ringfence_forward::{Generator, Measurement, Stream, Watch};
-use ringfence_manage::{GeneratorStatus, Latency, Status};
+use ringfence_manage::{GeneratorPace, GeneratorStatus, Latency, Status};
 use ringfence_types::MacAddress;
 
 const BROADCAST: MacAddress = MacAddress([0xff; 6]);
@@ -14,6 +14,7 @@ const BROADCAST: MacAddress = MacAddress([0xff; 6]);
 pub(super) fn plan(config: &Config, &Host { seed, .. }: &Host) -> Option<Plan> {
     let settings = config.generator.as_ref()?;
     let (size, pacer) = (settings.size, Pacer::new(settings.rate, settings.frames));
+    let pace = GeneratorPace::new(settings.rate, None);
     Some(Plan::new(Role::Generator, Ports::Named(settings.ports.clone()), move |ports, builder| {
         let stream = Stream {
             // Frames carry this, so it must not give away the seed, which keys the bridges' hashes.
@@ -28,15 +29,18 @@ pub(super) fn plan(config: &Config, &Host { seed, .. }: &Host) -> Option<Plan> {
         let receiver = ports[ports.len() - 1].buffered_receiver()?;
         let transmitter = ports[0].buffered_transmitter()?;
         let (lane, watch) = Generator::new(receiver, transmitter, stream, builder.clock.clone());
+        let sending_rate = lane.sending_rate();
         let core = builder.lanes.place(ports[0].memory.node);
         builder.lanes.add(core, lane);
-        Ok(GeneratorJob { watch, latest: Measurement::default() })
+        Ok(GeneratorJob { watch, latest: Measurement::default(), sending_rate, pace })
     }))
 }
 
 struct GeneratorJob {
     watch: Watch<Measurement>,
     latest: Measurement,
+    sending_rate: Watch<Option<u64>>,
+    pace: GeneratorPace,
 }
 
 impl GeneratorJob {
@@ -64,6 +68,7 @@ impl Job for GeneratorJob {
     fn tend(&mut self, _: Duration, _: bool) {
         let was_finished = self.latest.finished;
         self.watch.refresh(&mut self.latest);
+        self.sending_rate.refresh(&mut self.pace.achieved);
         if self.latest.finished && !was_finished {
             let GeneratorStatus {
                 sent,
@@ -75,12 +80,18 @@ impl Job for GeneratorJob {
                 ..
             } = self.status();
             let mpps = frames_per_second as f64 / 1e6;
-            let Latency { p50, p99, p999, max } = latency_ns;
             log::info!(
                 "generator: finished: sent {sent}, received {received}, lost {lost}, reordered {reordered}, \
-                 {mpps:.6} Mpps; latency in ns: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}"
+                 {mpps:.6} Mpps; {latency_ns}"
             );
+            if let Some(shortfall) = self.pace.shortfall() {
+                log::warn!("generator: {shortfall}");
+            }
         }
+    }
+
+    fn generator_pace(&self) -> Option<GeneratorPace> {
+        Some(self.pace)
     }
 
     fn report(&mut self, status: &mut Status, _: bool) {

@@ -7,7 +7,7 @@ use core::fmt::{Display, Result, Write};
 
 use super::{Part, Snapshot};
 use crate::escape::JsonString;
-use crate::{GeneratorStatus, Latency, VERSION};
+use crate::{GeneratorPace, GeneratorStatus, Latency, VERSION};
 
 pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
     let status = &snapshot.status;
@@ -38,6 +38,10 @@ pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
 
 fn text(value: Option<impl Display>) -> String {
     value.map_or("null".into(), |value| JsonString(&value.to_string()).to_string())
+}
+
+fn number(value: Option<u64>) -> String {
+    value.map_or("null".into(), |value| value.to_string())
 }
 
 fn separate(index: usize, out: &mut String) {
@@ -115,17 +119,21 @@ fn tail(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
     }
     out.push_str(r#","generator":"#);
     match &snapshot.status.generator {
-        Some(status) => generator(status, out)?,
+        Some(status) => generator(status, snapshot.pace, out)?,
         None => out.push_str("null"),
     }
     out.write_str("}\n")
 }
 
-fn generator(status: &GeneratorStatus, out: &mut String) -> Result {
+fn generator(status: &GeneratorStatus, pace: GeneratorPace, out: &mut String) -> Result {
     let GeneratorStatus { finished, sent, received, lost, reordered, frames_per_second, .. } =
         status;
     let Latency { p50, p99, p999, max } = status.latency_ns;
+    let [p50, p99, p999, max] =
+        [p50, p99, p999, max].map(|ns| number(status.latency_ns.is_measured().then_some(ns)));
     write!(out, r#"{{"finished":{finished},"sent":{sent},"received":{received},"lost":{lost},"#)?;
     write!(out, r#""reordered":{reordered},"frames_per_second":{frames_per_second},"#)?;
+    let (sent_per_second, shortfall) = (number(pace.achieved), pace.shortfall().is_some());
+    write!(out, r#""sent_per_second":{sent_per_second},"shortfall":{shortfall},"#)?;
     write!(out, r#""latency_ns":{{"p50":{p50},"p99":{p99},"p999":{p999},"max":{max}}}}}"#)
 }

@@ -15,7 +15,7 @@ use ringfence_config::{Config, Rule};
 use ringfence_types::PciAddress;
 
 use crate::network::ManagementStatus;
-use crate::{PortStatus, Status, Subject};
+use crate::{GeneratorPace, PortStatus, Status, Subject};
 
 /// A slice stops writing pieces once it has this much.
 const SLICE_BYTES: usize = 384;
@@ -39,6 +39,7 @@ impl Observer<'_> {
         Snapshot {
             uptime: self.now,
             status: self.subject.status(),
+            pace: self.subject.generator_pace(),
             settings: self.settings.clone(),
             management: self.management,
         }
@@ -48,6 +49,7 @@ impl Observer<'_> {
 pub(crate) struct Snapshot {
     pub uptime: Duration,
     pub status: Status,
+    pub pace: GeneratorPace,
     pub settings: Option<Arc<Settings>>,
     pub management: Option<ManagementStatus>,
 }

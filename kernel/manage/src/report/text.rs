@@ -7,7 +7,7 @@ use core::fmt::{Result, Write};
 
 use super::{Part, Snapshot, tally};
 use crate::escape::Printable;
-use crate::{GeneratorStatus, Latency, VERSION, units};
+use crate::{GeneratorStatus, VERSION, units};
 
 pub(crate) fn status(snapshot: &Snapshot) -> Vec<Part> {
     vec![(1, summary), (snapshot.paths().count(), path), (snapshot.status.ports.len(), port_row)]
@@ -94,20 +94,23 @@ fn summary(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
     if let Some(management) = snapshot.management {
         writeln!(out, "{management}")?;
     }
-    status.generator.iter().flat_map(generator).try_for_each(|line| writeln!(out, "{line}"))
+    generator(snapshot).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
-pub(crate) fn generator(status: &GeneratorStatus) -> [String; 2] {
+/// The generator's lines, if there is one.
+pub(crate) fn generator(snapshot: &Snapshot) -> Vec<String> {
+    let Some(status) = &snapshot.status.generator else { return Vec::new() };
     let GeneratorStatus { sent, received, lost, reordered, frames_per_second: rate, .. } = status;
-    let Latency { p50, p99, p999, max } = status.latency_ns;
     let state = if status.finished { "finished" } else { "running" };
     let mpps = format!("{}.{:06} Mpps", rate / 1_000_000, rate % 1_000_000);
-    [
+    let mut lines = vec![
         format!(
             "generator {state}: sent {sent}, received {received}, lost {lost}, reordered {reordered}"
         ),
-        format!("  {mpps}, latency in ns: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}"),
-    ]
+        format!("  {mpps}, {}", status.latency_ns),
+    ];
+    lines.extend(snapshot.pace.shortfall().map(|shortfall| format!("  {shortfall}")));
+    lines
 }
 
 fn path(snapshot: &Snapshot, index: usize, out: &mut String) -> Result {

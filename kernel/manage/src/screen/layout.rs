@@ -94,7 +94,7 @@ fn traffic(snapshot: &Snapshot, width: usize, in_detail: bool) -> Vec<Row> {
         }
     }
     let paths = (0..snapshot.paths().count()).map(Row::Path);
-    let generator = snapshot.status.generator.iter().flat_map(text::generator);
+    let generator = text::generator(snapshot).into_iter();
     let notes = generator.chain(snapshot.management.map(|management| format!("{management}")));
     let mut services = paths.chain(notes.map(|note| Row::Text(Colour::LightGrey, note))).peekable();
     if services.peek().is_some() {

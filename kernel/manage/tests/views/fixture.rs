@@ -39,6 +39,7 @@ impl FramePort for Cable {
 
 pub struct Pretend {
     pub status: Status,
+    pub pace: GeneratorPace,
     pub snapshots: usize,
     pub cable: Cable,
 }
@@ -51,6 +52,10 @@ impl Subject for Pretend {
 
     fn management_port(&mut self) -> Option<&mut dyn FramePort> {
         Some(&mut self.cable)
+    }
+
+    fn generator_pace(&mut self) -> GeneratorPace {
+        self.pace
     }
 }
 
@@ -92,7 +97,7 @@ impl Fixture {
             ..Status::default()
         };
         let cable = Cable { up: true, to_box: VecDeque::new(), from_box: VecDeque::new() };
-        let subject = Pretend { status, snapshots: 0, cable };
+        let subject = Pretend { status, pace: GeneratorPace::default(), snapshots: 0, cable };
         Self { operator: Operator::new(Some(&config), 1), subject, now: Duration::ZERO }
     }
 

@@ -1,5 +1,5 @@
 use log::Level;
-use ringfence_manage::{BridgeStatus, GeneratorStatus, Operator};
+use ringfence_manage::{BridgeStatus, GeneratorPace, GeneratorStatus, Operator};
 use serde_json::{Value, json};
 
 use crate::fixture::{AWKWARD, Fixture, port, rules};
@@ -37,6 +37,29 @@ impl Fixture {
         let reply = self.command("status json");
         assert!(reply.is_ascii() && reply.lines().count() == 1);
         serde_json::from_str(&reply).unwrap()
+    }
+}
+
+#[test]
+fn a_generator_flags_a_shortfall_and_gives_no_latency_that_it_did_not_measure() {
+    let mut fixture = Fixture::new("");
+    fixture.subject.status.generator = Some(GeneratorStatus::default());
+    let unknown = json!({"p50": null, "p99": null, "p999": null, "max": null});
+    assert_eq!(fixture.json()["generator"]["latency_ns"], unknown);
+    for (asked, achieved, falls_short) in [
+        (Some(1000), Some(757), true),
+        (Some(1000), Some(995), false),
+        (Some(10), Some(9), false),
+        (Some(1000), None, false),
+        (None, Some(757), false),
+    ] {
+        fixture.subject.pace = GeneratorPace::new(asked, achieved);
+        let report = &fixture.json()["generator"];
+        assert_eq!(report["sent_per_second"], json!(achieved));
+        assert_eq!(report["shortfall"], falls_short, "{achieved:?} of {asked:?}");
+        let text = fixture.command("status");
+        assert_eq!(text.contains("shortfall: sent 757 of the 1000 frames a second"), falls_short);
+        assert!(text.contains("no latency") && !text.contains("p50"), "{text}");
     }
 }
 

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::histogram::Histogram;
-use super::{NANOS_PER_SECOND, Probe};
+use super::{Probe, mean_rate};
 
 /// How many senders are followed at once. One more displaces the one longest silent.
 const MAX_STREAMS: usize = 16;
@@ -97,16 +97,14 @@ impl Analyser {
     pub fn report(&self) -> Analysis {
         let lost =
             self.streams.iter().map(Stream::lost).fold(self.counts.lost, u64::saturating_add);
-        let intervals = u128::from(self.counts.received.saturating_sub(1));
-        let span_ns = u128::from(self.last_ns.saturating_sub(self.first_ns));
-        let rate = (intervals * u128::from(NANOS_PER_SECOND)).checked_div(span_ns).unwrap_or(0);
+        let rate = mean_rate(self.counts.received, self.first_ns, self.last_ns).unwrap_or(0);
         let latency = (self.latencies.samples > 0).then(|| Latency {
             p50_ns: self.latencies.percentile(500),
             p99_ns: self.latencies.percentile(990),
             p999_ns: self.latencies.percentile(999),
             max_ns: self.latencies.greatest,
         });
-        Analysis { lost, frames_per_second: rate as u64, latency, ..self.counts }
+        Analysis { lost, frames_per_second: rate, latency, ..self.counts }
     }
 
     #[inline]

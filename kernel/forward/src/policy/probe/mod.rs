@@ -74,3 +74,10 @@ impl Probe {
         })
     }
 }
+
+/// The frames a second of a stream of `frames`, if its last came later than its first.
+pub(crate) fn mean_rate(frames: u64, first_ns: u64, last_ns: u64) -> Option<u64> {
+    let intervals = u128::from(frames.saturating_sub(1));
+    let span_ns = u128::from(last_ns.saturating_sub(first_ns));
+    (intervals * u128::from(NANOS_PER_SECOND)).checked_div(span_ns).map(|rate| rate as u64)
+}

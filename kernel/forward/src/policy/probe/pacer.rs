@@ -24,7 +24,7 @@ impl Pacer {
         Self { rate, limit: limit.unwrap_or(u64::MAX), sent: 0, credit: FRAME, credited_ns: None }
     }
 
-    /// How many frames, `room` at most, should go now. Analysis those that did to [`Self::record`].
+    /// How many frames, `room` at most, should go now. Report those that did to [`Self::record`].
     #[inline]
     pub fn due(&mut self, now_ns: u64, room: usize) -> usize {
         let wanted = self.limit.saturating_sub(self.sent).min(room as u64);
