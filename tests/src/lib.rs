@@ -6,6 +6,7 @@ mod command;
 mod debugger;
 mod exchange;
 pub mod frames;
+pub mod rules;
 mod namespace;
 mod rig;
 mod skip;

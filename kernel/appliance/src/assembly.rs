@@ -7,7 +7,7 @@ use crate::host::Host;
 use crate::isolation::Isolation;
 use crate::jobs::{Builder, Job, Plan, Role, assign_ports, wanted_ports};
 use crate::port::{Candidate, Discovery, Port, PortSetup, QueueSizes};
-use crate::problem::Problem;
+use crate::problem::{Problem, check_heap};
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::rc::Rc;
@@ -17,7 +17,9 @@ use ringfence_config::{Config, Vector};
 use ringfence_drivers::nic::Settings;
 use ringfence_drivers::pci::Bus;
 use ringfence_forward::{Pipeline, Worker};
-use ringfence_types::PciAddress;
+use ringfence_manage::memory_to_run;
+use ringfence_stage::Heads;
+use ringfence_types::{PciAddress, heap};
 
 /// All that runs in a box. Nothing masters the bus until the supervisors are first polled.
 #[derive(Default)]
@@ -82,14 +84,20 @@ impl Assembly<'_> {
             queues_per_direction: wire_cores.div_ceil(2 * jobs_with(Role::Wire).max(1)),
             candidates: &candidates,
             forwarding: &addresses(&assigned, Role::forwards),
+            rules: &config.rules,
+            bytes_to_run: 0,
         };
 
         let mut parts = Parts::default();
         for (plan, ports) in plans.into_iter().zip(&mut setups) {
             parts.jobs.push((plan.build)(ports, &mut builder)?);
         }
-        let mut lanes = builder.lanes;
+        let Builder { mut lanes, bytes_to_run, .. } = builder;
         for core in lanes.copying_cores() {
+            // The filter's counters and heads fit in the spare bytes, but a custom stage may ask
+            // for whole frames.
+            let heads = self.host.stage.map(|_| Heads::MOST_BYTES);
+            check_heap(heads, "a core's pipeline", "lower cores, or use fewer [[rule]] tables")?;
             let jobs = parts.jobs.iter_mut();
             let pipeline = jobs.fold(Pipeline::default(), |so_far, job| job.extend(core, so_far));
             lanes.copy_lane(core).set_pipeline(pipeline);
@@ -103,7 +111,16 @@ impl Assembly<'_> {
             parts.supervisors.spawn(setup.into_supervisor(clock.clone()));
         }
         parts.workers = lanes.into_workers(&clock);
+        self.check_room_to_run(bytes_to_run)?;
         Ok(parts)
+    }
+
+    /// A box that would run out of memory under its first load is refused now, while it can say why.
+    fn check_room_to_run(&self, for_lanes: usize) -> Result<(), Problem> {
+        let ports = self.discovery.idle_status(&self.config.ports).len();
+        let sizes = memory_to_run(self.config, ports).chain(heap::pieces(for_lanes));
+        let remedy = "lower ring, buffer, page_size or cores, or use fewer [[rule]] tables";
+        check_heap(sizes, "the running box's log and status", remedy)
     }
 
     /// Gives each job's ports their domains. The management port shares none, in any mode.

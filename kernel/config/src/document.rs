@@ -7,8 +7,10 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
+use ringfence_types::heap;
+
 use crate::MAX_RULES;
-use crate::error::{Error, Place, Quoted};
+use crate::error::{no_room, Error, Place, Quoted};
 use crate::hints::key_advice;
 
 /// The most ports in use, and so the most in one list and the most tables of a kind that holds ports.
@@ -177,8 +179,9 @@ impl<'t> Document<'t> {
     pub fn open(&mut self, section: &'static Section, place: Place<'t>) -> Result<(), Error> {
         let tables = &mut self.tables[Self::index(section.name)];
         if tables.len() < section.limit {
-            tables.push(Table { section, place, entries: vec![] });
-            return Ok(());
+            // The table's entries come out of the spare bytes.
+            let table = Table { section, place, entries: vec![] };
+            return heap::check_spare().and_then(|()| heap::push(tables, table)).map_err(no_room);
         }
         let Section { name, limit, .. } = section;
         Err(place.error(if section.is_list() {

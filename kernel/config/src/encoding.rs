@@ -2,7 +2,9 @@
 
 use alloc::string::String;
 
-use crate::error::{Error, Place};
+use ringfence_types::heap;
+
+use crate::error::{Error, Place, no_room};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 const DOS_END_OF_FILE: char = '\x1a';
@@ -30,12 +32,12 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, Error> {
     // Without a mark, the first character is ASCII, so its zero bytes give the encoding away.
     let mut text = match bytes {
         [0xff, 0xfe, 0, 0, 1..=0xff, ..] | [1..0x80, 0, 0, 0, 1..=0xff, ..] => {
-            utf32(bytes, u32::from_le_bytes)
+            utf32(bytes, u32::from_le_bytes)?
         }
-        [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, 1..=0xff, ..] => utf32(bytes, u32::from_be_bytes),
+        [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, 1..=0xff, ..] => utf32(bytes, u32::from_be_bytes)?,
         [0xff, 0xfe, ..] | [1..=0xff, 0, 1..=0xff, ..] => utf16(bytes, u16::from_le_bytes)?,
         [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => utf8_or_latin(bytes),
+        _ => utf8_or_latin(bytes)?,
     };
     // Boot loaders pad an initrd with zeros, but only zeros is what a lost write leaves behind.
     let length = text.trim_end_matches(['\0', DOS_END_OF_FILE]).len();
@@ -51,7 +53,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, Error> {
     }
 }
 
-fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> String {
+fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String, Error> {
     let units = bytes.as_chunks().0.iter().map(|&chunk| char::from_u32(unit(chunk)));
     plain(units.map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)))
 }
@@ -64,10 +66,10 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Error> {
         );
     }
     let characters = char::decode_utf16(chunks.iter().map(|&chunk| unit(chunk)));
-    Ok(plain(characters.map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER))))
+    plain(characters.map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)))
 }
 
-fn utf8_or_latin(bytes: &[u8]) -> String {
+fn utf8_or_latin(bytes: &[u8]) -> Result<String, Error> {
     let latin =
         |&byte: &u8| WINDOWS_1252.chars().nth(usize::from(byte & 0x7f)).unwrap_or(byte.into());
     plain(
@@ -78,8 +80,10 @@ fn utf8_or_latin(bytes: &[u8]) -> String {
 }
 
 /// Ends every line with LF alone, and drops byte order marks, which joined files also have in the middle.
-fn plain(characters: impl Iterator<Item = char>) -> String {
-    let mut text = String::new();
+fn plain(characters: impl Iterator<Item = char> + Clone) -> Result<String, Error> {
+    let bytes = characters.clone().map(char::len_utf8).sum();
+    heap::check([bytes]).map_err(no_room)?;
+    let mut text = String::with_capacity(bytes);
     let mut returns = 0;
     for character in characters {
         match character {
@@ -94,5 +98,5 @@ fn plain(characters: impl Iterator<Item = char>) -> String {
         returns = 0;
         text.push(character);
     }
-    text
+    Ok(text)
 }

@@ -5,6 +5,8 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt::{self, Write};
 
+use ringfence_types::heap::HeapFull;
+
 /// The most characters of the user's text that a message repeats.
 const QUOTE_LIMIT: usize = 64;
 
@@ -19,6 +21,11 @@ impl fmt::Display for Error {
 }
 
 impl core::error::Error for Error {}
+
+/// The refusal of a file that this machine has no room to read.
+pub(crate) fn no_room(full: HeapFull) -> Error {
+    Error(full.explain("reading the file", "use fewer [[rule]] tables and shorter comments"))
+}
 
 /// Where something was written.
 #[derive(Clone, Copy, Debug)]

@@ -3,10 +3,10 @@
 use alloc::vec::Vec;
 use core::net::{Ipv4Addr, SocketAddrV4};
 
-use ringfence_types::PageSize;
+use ringfence_types::{PageSize, heap};
 
 use crate::document::{Document, Entry, Table};
-use crate::error::{Error, Quoted};
+use crate::error::{no_room, Error, Quoted};
 use crate::ports::Ports;
 use crate::value::lookup;
 use crate::{
@@ -28,6 +28,7 @@ const MAX_RATE: u64 = 1_000_000_000;
 pub(crate) fn config(document: &Document) -> Result<Config, Error> {
     let mut config = plain(&document.plain)?;
     let mut ports = Ports::named_by(document.tables("port"))?;
+    heap::check_spare().map_err(no_room)?;
     for table in document.tables("wire") {
         config.wires.push(wire(table, &mut ports, config.link_follow)?);
     }
@@ -39,8 +40,11 @@ pub(crate) fn config(document: &Document) -> Result<Config, Error> {
         single("management").map(|table| management(table, &mut ports)).transpose()?;
     config.generator = single("generator").map(|table| generator(table, &mut ports)).transpose()?;
     let mirror_port = single("mirror").map(|table| ports.claim(table)).transpose()?;
-    let rules = document.tables("rule").iter().map(|table| Rule::read(table, &ports));
-    config.rules = rules.collect::<Result<_, _>>()?;
+    config.rules = heap::with_capacity(document.tables("rule").len()).map_err(no_room)?;
+    for table in document.tables("rule") {
+        config.rules.push(Rule::read(table, &ports)?);
+        heap::check_spare().map_err(no_room)?;
+    }
     let frames = mirror_frames(document, &config.rules)?;
     config.mirror = mirror_port.map(|port| Mirror { port, frames });
     config.ports = ports.names;

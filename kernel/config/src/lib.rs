@@ -41,6 +41,8 @@ use error::Place;
 
 /// The largest file that is read. A caller need not fetch more than one byte beyond it.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
+/// What [`recover`] reads if there is no room for more. Its keys stand above the first table.
+const FILE_HEAD_BYTES: usize = 16 * 1024;
 
 /// Reads a file as it was saved, then the command line, which wins.
 pub fn load(file: Option<&[u8]>, command_line: &str) -> Result<Config, Error> {
@@ -70,7 +72,8 @@ fn too_large(start: &[u8]) -> Error {
 /// lines and words are sound by themselves. The rest is the default, and nothing may be forwarded with it.
 pub fn recover(file: Option<&[u8]>, command_line: &str) -> Config {
     let file = file.unwrap_or_default();
-    let text = encoding::decode(&file[..file.len().min(MAX_FILE_BYTES)]).unwrap_or_default();
+    let decode = |limit: usize| encoding::decode(&file[..file.len().min(limit)]);
+    let text = decode(MAX_FILE_BYTES).or_else(|_| decode(FILE_HEAD_BYTES)).unwrap_or_default();
     let last_sound = |key: &str| {
         let words = command_line.split_whitespace().rev();
         let words = words.filter(|word| word.starts_with(key) && !command_line::is_foreign(word));

@@ -8,15 +8,18 @@ use alloc::borrow::Cow;
 use alloc::format;
 use alloc::vec::Vec;
 
+use ringfence_types::heap;
 use toml_parser::decoder::{IntegerRadix, ScalarKind};
 use toml_parser::lexer::TokenKind as Kind;
 use toml_parser::{ParseError, Raw, Source, Span};
 
 use crate::document::{Document, Entry, MAX_PORTS, PLAIN, Section, Value};
-use crate::error::{Error, Place, Quoted};
+use crate::error::{no_room, Error, Place, Quoted};
 
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 const CURLY_ADVICE: &str = "has curly quotes; use straight ones (\")";
+/// A whole list of words this long fits in the heap's spare bytes.
+const SHORT_WORD_BYTES: usize = 128;
 
 pub(crate) fn read<'t>(text: &'t str, document: &mut Document<'t>) -> Result<(), Error> {
     let mut reader = Reader { rest: text, line: 1, document };
@@ -104,6 +107,10 @@ impl<'t> Reader<'t, '_> {
             self.advance();
         }
         let text = start[..start.len() - self.rest.len()].trim_end();
+        if text.len() > SHORT_WORD_BYTES {
+            // Decoding may copy it into a string that grows by doubling, and copy that again.
+            heap::check([text.len(), 2 * text.len(), 2 * text.len()]).map_err(no_room)?;
+        }
         Ok(Raw::new_unchecked(text, kind.encoding(), Span::default()))
     }
 

@@ -11,6 +11,9 @@ use log::Level;
 use crate::escape::Printable;
 
 const CAPACITY: usize = 512;
+/// What all texts may take from the heap. It is half of the heap's spare bytes, and reached only
+/// by lines far longer than usual.
+const MAX_HELD_BYTES: usize = ringfence_types::heap::SPARE / 2;
 const MAX_TEXT_BYTES: usize = 2048;
 /// As wide as a time stamp, so that no text can pass for the start of a line.
 const CONTINUATION: &str = "\n           ";
@@ -45,17 +48,21 @@ impl fmt::Display for LogLine<'_> {
 pub(crate) struct Journal {
     events: VecDeque<(Duration, Level, String)>,
     forgotten: usize,
+    held_bytes: usize,
 }
 
 impl Journal {
     pub fn record(&mut self, uptime: Duration, level: Level, text: &str) {
-        if self.events.len() == CAPACITY {
-            self.events.pop_front();
+        let start = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
+        let kept = [start, if start.len() < text.len() { "..." } else { "" }].concat();
+        // The kernel's heap rounds a small block up to a power of two.
+        let cost = |text: &str| text.len().next_power_of_two();
+        self.held_bytes += cost(&kept);
+        while (self.events.len() == CAPACITY || self.held_bytes > MAX_HELD_BYTES)
+            && let Some((_, _, oldest)) = self.events.pop_front()
+        {
+            self.held_bytes -= cost(&oldest);
             self.forgotten += 1;
-        }
-        let mut kept = String::from(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
-        if kept.len() < text.len() {
-            kept.push_str("...");
         }
         self.events.push_back((uptime, level, kept));
     }

@@ -10,6 +10,7 @@ extern crate alloc;
 
 mod escape;
 mod journal;
+mod memory;
 mod network;
 mod operator;
 mod report;
@@ -20,6 +21,8 @@ mod subject;
 mod units;
 
 pub use journal::LogLine;
+#[doc(hidden)]
+pub use memory::memory_to_run;
 pub use operator::Operator;
 pub use screen::{Cell, Colour};
 pub use status::{

@@ -1,13 +1,15 @@
 //! The shell, the screen and the management network behind one handle for the main loop.
 
+use alloc::string::String;
 use alloc::sync::Arc;
 use core::time::Duration;
 
 use log::Level;
 use ringfence_config::Config;
+use ringfence_types::heap;
 
 use crate::journal::Journal;
-use crate::network::Network;
+use crate::network::{self, Network};
 use crate::report::{Observer, Settings};
 use crate::screen::Screen;
 use crate::shell::Shell;
@@ -52,6 +54,18 @@ impl Operator {
             turn: 0,
             next_slice: Duration::ZERO,
         }
+    }
+
+    /// [`Self::new`], or the reason why the heap has no room for it.
+    pub fn try_new(config: &Config, seed: u64) -> Result<Self, String> {
+        let names = config.rules.iter().filter_map(|rule| rule.name.as_ref());
+        let names: usize = names.map(|name| name.len().next_power_of_two()).sum();
+        let buffers = config.management.map_or(0, |_| network::BUFFER_BYTES);
+        let sizes = [size_of_val(&*config.rules)].into_iter().chain(heap::pieces(names + buffers));
+        heap::check(sizes).map_err(|full| {
+            full.explain("the consoles", "use fewer [[rule]] tables or no [management]")
+        })?;
+        Ok(Self::new(Some(config), seed))
     }
 
     /// Keeps an event for `log`, the screen and syslog. The caller prints it on the serial console.
@@ -115,6 +129,12 @@ impl Operator {
     /// Starts the dashboard on a screen of so many cells, every one of which it will draw.
     pub fn attach_screen(&mut self, columns: usize, rows: usize) {
         self.screen = Some(Screen::new(columns, rows));
+    }
+
+    /// [`Self::attach_screen`], if the heap has room. Tells whether it had.
+    pub fn try_attach_screen(&mut self, columns: usize, rows: usize) -> bool {
+        let fits = heap::check([Screen::bytes(columns, rows)]);
+        fits.map(|()| self.attach_screen(columns, rows)).is_ok()
     }
 
     /// The next cell to draw, after its column and row. The dashboard waits until they have all been taken.

@@ -55,7 +55,9 @@ pub fn start() {
         // SAFETY: it opens only VGA's fixed ports and memory.
         None => Screen::text(&unsafe { machine::chipset("the screen") }),
     };
-    *CONSOLES.lock() = Consoles { screen, patience: Some(BOOT_PATIENCE), ..Consoles::default() };
+    let mut consoles = CONSOLES.lock();
+    (consoles.screen, consoles.patience) = (screen, Some(BOOT_PATIENCE));
+    drop(consoles);
     log::set_logger(&Logger).expect("there is one logger");
     log::set_max_level(LevelFilter::Info);
 }

@@ -13,6 +13,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use core::time::Duration;
 use log::{info, warn};
 use ringfence_kernel::frames::{Frames, PAGE};
+use ringfence_types::heap;
 use spin::{Mutex, Once};
 use x86_64::structures::gdt::DescriptorFlags;
 use x86_64::structures::paging::PageTable;
@@ -209,10 +210,11 @@ fn place_trampoline() -> Option<u8> {
 }
 
 fn launch(apic: &Apic, page: u8, id: u32, node: Option<u32>) -> Result<Core, &'static str> {
-    const NO_MEMORY: &str = "has no memory for its stacks; add memory";
+    const NO_MEMORY: &str = "has no memory for its stacks; add memory, or lower cores";
     if !apic.reaches(id) {
         return Err("is out of reach; turn on x2APIC in the firmware");
     }
+    heap::check([STACK_SIZE as usize]).or(Err(NO_MEMORY))?;
     let launch: &Launch = Box::leak(Box::new(Launch {
         stack: memory::new_stack(STACK_SIZE, node).ok_or(NO_MEMORY)?,
         handlers: Handlers::new(node).ok_or(NO_MEMORY)?,

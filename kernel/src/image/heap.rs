@@ -1,7 +1,8 @@
 //! Free physical memory, and the heap that grows out of it.
 //!
-//! Every free frame is mapped at its own address. Large blocks are whole frames, so that what
-//! parsing a long configuration needed can serve as DMA memory afterwards.
+//! Every free frame is mapped at its own address. Large blocks are whole frames, and the heap of
+//! small blocks gives its empty chunks back when frames run short. So what parsing a long
+//! configuration needed can serve as DMA memory afterwards.
 
 use buddy_system_allocator::Heap;
 use core::alloc::{GlobalAlloc, Layout};
@@ -65,11 +66,49 @@ pub fn free_bytes() -> u64 {
 pub fn take_frames(
     len: u64,
     align: u64,
+    preferred: impl IntoIterator<Item = Range<u64>> + Clone,
+) -> Option<u64> {
+    take_free_frames(len, align, preferred.clone()).or_else(|| {
+        reclaim_chunks();
+        take_free_frames(len, align, preferred)
+    })
+}
+
+/// Whether `len` bytes of frames are free, though perhaps not in one block.
+pub fn has_free(len: u64) -> bool {
+    free_bytes() >= len || {
+        reclaim_chunks();
+        free_bytes() >= len
+    }
+}
+
+fn take_free_frames(
+    len: u64,
+    align: u64,
     preferred: impl IntoIterator<Item = Range<u64>>,
 ) -> Option<u64> {
     let mut frames = FRAMES.lock();
     make_room(&mut frames);
     frames.take(len, align, preferred)
+}
+
+/// Turns the chunks that hold no small block into frames again, but for those of the seed.
+fn reclaim_chunks() {
+    let layout = Layout::from_size_align(CHUNK as usize, CHUNK as usize).expect("a power of two");
+    let (mut heap, seed) = (ALLOCATOR.0.lock(), seed_range());
+    let mut of_seed = [None; SEED_SIZE / CHUNK as usize + 1];
+    let mut places = of_seed.iter_mut();
+    while let Ok(chunk) = heap.alloc(layout) {
+        let start = chunk.addr().get() as u64;
+        if start < seed.end && seed.start < start + CHUNK {
+            *places.next().expect("the seed touches no more chunks") = Some(chunk);
+        } else {
+            // SAFETY: the chunk was frames before. The heap counts it as in use for ever.
+            unsafe { give_frames(start..start + CHUNK) };
+        }
+    }
+    // SAFETY: each has just been taken from this heap, with this layout.
+    of_seed.into_iter().flatten().for_each(|chunk| unsafe { heap.dealloc(chunk, layout) });
 }
 
 /// Makes `range` free.
@@ -111,9 +150,12 @@ unsafe impl GlobalAlloc for Allocator {
         }
         let mut heap = self.0.lock();
         let block = heap.alloc(layout).or_else(|()| {
-            let start = take_frames(CHUNK, CHUNK, []).ok_or(())?;
+            // The last free frames may hold no aligned chunk, but still the block itself.
+            let least = (layout.size().max(layout.align()) as u64).next_power_of_two().max(PAGE);
+            let take = |len| Some((take_free_frames(len, len, [])?, len));
+            let (start, len) = take(CHUNK).or_else(|| take(least)).ok_or(())?;
             // SAFETY: the frames are mapped, and were free until now.
-            unsafe { heap.init(start as usize, CHUNK as usize) };
+            unsafe { heap.init(start as usize, len as usize) };
             heap.alloc(layout)
         });
         block.map_or(ptr::null_mut(), NonNull::as_ptr)

@@ -33,6 +33,8 @@ const _: () = assert!(
 );
 
 const STACK_SIZE: u64 = 512 * 1024;
+/// The stacks, and what the consoles, ACPI and the PCI scan take before anything can be refused.
+const LEAST_FREE: u64 = STACK_SIZE + 320 * 1024;
 
 /// Called by each of the entries in `ringfence_boot`.
 ///
@@ -41,13 +43,16 @@ const STACK_SIZE: u64 = 512 * 1024;
 /// `info` is true, and since this never returns, it is there for ever.
 #[unsafe(no_mangle)]
 unsafe fn kernel_main(info: &'static BootInfo) -> ! {
-    const NO_MEMORY: &str = "the firmware's memory map offers no free RAM";
     clock::start();
     cpu::set_up();
     // SAFETY: this runs once, and `info` lies in the image. The handlers and the stack are new.
     unsafe {
         memory::take_over(info);
-        Handlers::new(None).expect(NO_MEMORY).install();
-        cpu::switch_stack(memory::new_stack(STACK_SIZE, None).expect(NO_MEMORY), start::start, info)
+        let stack = heap::has_free(LEAST_FREE).then(|| memory::new_stack(STACK_SIZE, None));
+        let Some((stack, handlers)) = stack.flatten().zip(Handlers::new(None)) else {
+            panic::out_of_memory(format_args!("the firmware leaves too little RAM free to start"))
+        };
+        handlers.install();
+        cpu::switch_stack(stack, start::start, info)
     }
 }

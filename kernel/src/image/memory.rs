@@ -1,6 +1,6 @@
 //! Takes over the machine's RAM, and hands out stacks, DMA blocks and views of what is not ours.
 
-use crate::heap;
+use crate::{heap, panic};
 use crate::paging::{IDENTITY_END, Use, address_space};
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -10,6 +10,7 @@ use ringfence_base::{Mmio, Pages};
 use ringfence_boot::{BootInfo, ImageLayout};
 use ringfence_kernel::acpi::{Numa, PhysicalMemory};
 use ringfence_kernel::frames::{PAGE, pages_around, pages_within};
+use ringfence_types::heap::SPARE;
 use ringfence_types::{FixedRangeSet, RangeSet};
 use spin::Once;
 
@@ -45,7 +46,9 @@ pub unsafe fn take_over(info: &'static BootInfo) {
     let mut free = unoccupied();
     free.remove(0..BIOS_END);
     for range in free.iter().map(pages_within) {
-        space.map_identity(range.clone(), Use::Variables).expect("there is room for page tables");
+        if space.map_identity(range.clone(), Use::Variables).is_none() {
+            panic::out_of_memory(format_args!("no room for page tables"));
+        }
         // SAFETY: it has just been mapped, and the loader says that it is unused RAM.
         unsafe { heap::give_frames(range) };
     }
@@ -79,7 +82,11 @@ pub fn ours() -> impl Iterator<Item = Range<u64>> {
     OURS.get().into_iter().flat_map(RangeSet::iter)
 }
 
+/// Frames that are never given back. The heap always keeps enough to report their refusal.
 fn take(len: u64, align: u64, node: Option<u32>) -> Option<u64> {
+    if !heap::has_free(len.checked_add(SPARE as u64 / 2)?) {
+        return None;
+    }
     let ranges = NUMA.get().into_iter().flat_map(|numa| &numa.memory);
     let local = ranges.filter(|(_, owner)| Some(*owner) == node).map(|(range, _)| range.clone());
     heap::take_frames(len, align, local)

@@ -5,7 +5,7 @@
 
 use crate::{clock, console, cores, cpu, machine};
 use alloc::boxed::Box;
-use core::fmt;
+use core::fmt::{self, Write};
 use core::panic::PanicInfo;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use core::time::Duration;
@@ -22,6 +22,8 @@ use x86_64::structures::DescriptorTablePointer;
 const NO_CORE: u32 = u32::MAX;
 const TIME_TO_STOP: Duration = Duration::from_secs(1);
 const SECONDS_TO_READ: u64 = 3;
+/// How the `alloc` crate's panic starts. Stable Rust has no other hook for a failed allocation.
+const ALLOCATION_FAILED: &str = "memory allocation of ";
 
 // Each is set as soon as it is known.
 pub static ON_PANIC: Once<OnPanic> = Once::new();
@@ -31,18 +33,42 @@ pub static KILL_SWITCH: Once<KillSwitch> = Once::new();
 
 /// Tells the NMI handler to halt its core.
 pub static STOPPING: AtomicBool = AtomicBool::new(false);
+static OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
 static REPORTER: AtomicU32 = AtomicU32::new(NO_CORE);
 
 #[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
+    let mut start = StartsWith(Some(ALLOCATION_FAILED));
+    if write!(start, "{}", info.message()).is_ok() && start.0 == Some("") {
+        out_of_memory(format_args!("{}", info.message()));
+    }
     match info.location() {
         Some(place) => fail(format_args!("{} ({}:{})", info.message(), place.file(), place.line())),
         None => fail(format_args!("{}", info.message())),
     }
 }
 
+/// What is still to come of an expected start, or nothing once the text has differed.
+struct StartsWith(Option<&'static str>);
+
+impl Write for StartsWith {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0 = self.0.and_then(|rest| {
+            if text.starts_with(rest) { Some("") } else { rest.strip_prefix(text) }
+        });
+        Ok(())
+    }
+}
+
+/// For a shortage that could not be made a refusal. It halts whatever `on_panic` says.
+pub fn out_of_memory(cause: fmt::Arguments) -> ! {
+    OUT_OF_MEMORY.store(true, SeqCst);
+    fail(format_args!("out of memory: {cause}"))
+}
+
 pub fn fail(cause: fmt::Arguments) -> ! {
-    let (id, halts) = (cpu::id(), ON_PANIC.get() == Some(&OnPanic::Halt));
+    let halts = OUT_OF_MEMORY.load(SeqCst) || ON_PANIC.get() == Some(&OnPanic::Halt);
+    let id = cpu::id();
     match REPORTER.compare_exchange(NO_CORE, id, SeqCst, SeqCst) {
         Ok(_) => report(cause, halts),
         // The report itself has failed.
@@ -66,6 +92,10 @@ fn report(cause: fmt::Arguments, halts: bool) {
     let alone = clock::shared().spin_until(TIME_TO_STOP, cores::others_have_stopped).is_ok();
     let others = if alone { "" } else { "; another CPU did not stop" };
     let next = match halts {
+        true if OUT_OF_MEMORY.load(SeqCst) => format_args!(
+            "halted, since a restart would end the same way; add memory, or lower ring, buffer, \
+             page_size or cores, or use fewer [[rule]] and [[bridge]] tables"
+        ),
         true => format_args!("halted, as on_panic=halt asks"),
         false => format_args!("restarting in {SECONDS_TO_READ} s"),
     };

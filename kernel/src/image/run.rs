@@ -29,15 +29,10 @@ struct Housekeeping {
 
 pub fn for_ever(
     mut appliance: Appliance,
-    mut operator: Operator,
+    operator: Operator,
     watchdog: Option<&'static dyn Watchdog>,
 ) -> ! {
-    let mut consoles = CONSOLES.lock();
-    consoles.end_boot();
-    if let Some((columns, rows)) = consoles.screen.as_ref().map(|screen| screen.size()) {
-        operator.attach_screen(columns, rows);
-    }
-    drop(consoles);
+    CONSOLES.lock().end_boot();
     let mut housekeeping =
         Housekeeping { operator, watchdog, input_due: Duration::ZERO, health_due: Duration::ZERO };
     let mut slice_due = 0;

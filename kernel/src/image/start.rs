@@ -27,7 +27,7 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
     firmware::choose_serial(config.console);
     let watchdog = arm_watchdog(config.watchdog);
 
-    let operator = Operator::new(problem.is_none().then_some(&config), cpu::seed());
+    let (operator, problem) = start_operator(&config, problem);
     // One more core than forwards, so that the boot core is spare for housekeeping.
     let others = cores::start(if problem.is_none() { config.cores } else { 0 });
     let own_node = tables.numa.node_of(cpu::id());
@@ -77,6 +77,20 @@ fn load_configuration(info: &BootInfo) -> (Config, Option<String>) {
             Some(format!("bad configuration: {problem}")),
         ),
     }
+}
+
+/// The consoles take their memory before the ports do, so that they can show the ports' refusal.
+fn start_operator(config: &Config, problem: Option<String>) -> (Operator, Option<String>) {
+    let seed = cpu::seed();
+    let (mut operator, problem) = match problem.map_or_else(|| Operator::try_new(config, seed), Err) {
+        Ok(operator) => (operator, None),
+        Err(problem) => (Operator::new(None, seed), Some(problem)),
+    };
+    let size = console::CONSOLES.lock().screen.as_ref().map(|screen| screen.size());
+    if size.is_some_and(|(columns, rows)| !operator.try_attach_screen(columns, rows)) {
+        warn!("screen: not enough memory for the dashboard, so it keeps this log; add memory");
+    }
+    (operator, problem)
 }
 
 /// Started before the ports are, so that a boot which hangs is tried again.

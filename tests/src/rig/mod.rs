@@ -69,6 +69,18 @@ impl Rig {
         Self::on(Board::new(cards, true), config, "", |host| host.with_stage("test", create))
     }
 
+    /// [`Rig::with_vtd`], which calls `ready` when all but the appliance itself has been made.
+    pub fn with_hook(
+        cards: impl IntoIterator<Item = Card>,
+        config: &str,
+        ready: impl FnOnce(),
+    ) -> Self {
+        Self::on(Board::new(cards, true), config, "", |host| {
+            ready();
+            host
+        })
+    }
+
     /// One friendly card behind a VT-d unit, and a port at 00:1e.0 whose BAR holds `bar`.
     pub fn with_root_bus_card(bar: u32, config: &str) -> Self {
         let board = Board::new([Card::new(CardConfig::default())], true);

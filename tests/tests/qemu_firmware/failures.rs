@@ -4,7 +4,7 @@ use crate::consoles::vga_text;
 use crate::paging::{mappings, start_of_run};
 use crate::{eventually, monitor, wired};
 use ringfence_lab::{Lab, Machine, Mark};
-use ringfence_tests::{Debugger, assert_forwards, boot, card, machine};
+use ringfence_tests::{Debugger, assert_forwards, boot, card, machine, rules};
 use serde_json::json;
 
 fn assert_comes_back(lab: &Lab, since: Mark) {
@@ -77,13 +77,13 @@ fn an_nmi_is_survived_and_a_machine_check_is_not() {
 }
 
 #[test]
-fn running_out_of_memory_is_a_panic_with_a_report() {
-    // Such text grows by half on its way from UTF-16 to UTF-8.
-    let text = format!("\u{feff}# {}", "\u{4e2d}".repeat(500_000));
-    let file: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let lab = boot(machine().memory_mib(5).config(file));
-    assert!(lab.console().wait_for("] panic:").unwrap().contains("memory allocation of"));
-    lab.console().wait_for("no port had been started; restarting").unwrap();
+fn rules_that_do_not_fit_in_memory_are_refused_and_the_console_says_so() {
+    let lab = boot(wired().memory_mib(14).config(rules::wide(4096)));
+    let refusal = lab.wait_until_ready().unwrap_err().to_string();
+    assert!(refusal.contains("error: not forwarding:"), "{refusal}");
+    let status = lab.console().status().unwrap();
+    let problem = status["problem"].as_str().unwrap();
+    assert!(problem.contains("not enough memory") && problem.contains("[[rule]]"), "{problem}");
 }
 
 fn assert_watchdog_recovers(machine: Machine, name: &str, hung_cpu: usize) {

@@ -7,6 +7,8 @@ extern crate alloc;
 
 mod address;
 mod frames;
+#[doc(hidden)]
+pub mod heap;
 mod page;
 mod ranges;
 

@@ -4,7 +4,7 @@ use super::builder::Builder;
 use super::job::{Job, Plan, Ports, Role, title};
 use crate::host::Host;
 use crate::port::{Port, PortSetup};
-use crate::problem::Problem;
+use crate::problem::{Problem, check_heap};
 use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -16,6 +16,7 @@ use ringfence_manage::{BridgeStatus, Status};
 pub(super) fn plan(config: &Config, &Host { seed, .. }: &Host) -> Vec<Plan> {
     let plan = |config::Bridge { ports, name, ageing }| {
         Plan::new(Role::Bridge, Ports::Named(ports), move |ports, builder| {
+            check_heap(MacTable::BLOCKS, "a bridge's table", "use fewer [[bridge]] tables")?;
             BridgeJob::build(ports, builder, name, MacTable::new(ageing, seed))
         })
     };

@@ -3,6 +3,7 @@
 use crate::cores::Lanes;
 use crate::port::{Candidate, PortSetup};
 use ringfence_base::Clock;
+use ringfence_config::Rule;
 use ringfence_types::PciAddress;
 
 pub(crate) struct Builder<'a> {
@@ -16,6 +17,10 @@ pub(crate) struct Builder<'a> {
     pub(crate) candidates: &'a [Candidate],
     /// The ports of all wires and bridges. Stages know each by its index here.
     pub(crate) forwarding: &'a [PciAddress],
+    /// The filter's rules, which are too large to copy into its plan.
+    pub(crate) rules: &'a [Rule],
+    /// What the lanes will take from the heap once they run.
+    pub(crate) bytes_to_run: usize,
 }
 
 impl Builder<'_> {

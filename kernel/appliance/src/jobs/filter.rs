@@ -13,11 +13,11 @@ use ringfence_forward::{FilterStage, Pipeline, Watch};
 use ringfence_manage::Status;
 
 pub(super) fn plan(config: &Config) -> Option<Plan> {
-    let (rules, default) = (config.rules.clone(), config.default_action);
-    (!rules.is_empty() || default != Action::Allow).then(|| {
+    let default = config.default_action;
+    (!config.rules.is_empty() || default != Action::Allow).then(|| {
         let no_ports = Ports::Named(Vec::new());
         Plan::new(Role::Stage, no_ports, move |_, builder| {
-            FilterJob::build(&rules, default, builder)
+            FilterJob::build(builder.rules, default, builder)
         })
     })
 }
@@ -34,7 +34,7 @@ impl FilterJob {
         let find = |id| find_port(id, builder.candidates);
         rules.iter().filter_map(|rule| rule.port).try_for_each(|id| find(id).map(drop))?;
         let number = |id| builder.number_at(find(id).ok()??.address);
-        let filter = Arc::new(Filter::compile(rules, default, number)?);
+        let filter = Arc::new(Filter::try_compile(rules, default, number)?);
         Ok(Self { filter, rules: rules.len(), hits: Vec::new() })
     }
 }
@@ -42,7 +42,7 @@ impl FilterJob {
 impl Job for FilterJob {
     fn extend(&mut self, _: usize, pipeline: Pipeline) -> Pipeline {
         let (stage, hits) = FilterStage::new(self.filter.clone(), self.rules);
-        self.hits.push((hits, Vec::new()));
+        self.hits.push((hits, alloc::vec![0; self.rules]));
         pipeline.with_stage(Box::new(stage))
     }
 

@@ -4,7 +4,7 @@ use super::builder::Builder;
 use super::job::{Job, Plan, Ports, Role, title};
 use super::link_follow::Follower;
 use crate::host::Host;
-use crate::port::{Port, PortSetup};
+use crate::port::{Port, PortSetup, check_room_for_queue};
 use crate::problem::Problem;
 use alloc::rc::Rc;
 use alloc::string::String;
@@ -14,6 +14,9 @@ use ringfence_config::{Buffers, Config, ProtectionMode};
 use ringfence_forward::{Geometry, MappedOnce, MappedPerFrame, ZeroCopyLane};
 use ringfence_manage::{Status, WireStatus};
 use ringfence_types::PageSize;
+
+/// What a domain notes about a buffer that is mapped on its own, and its share of the IOMMU's tables.
+const BYTES_PER_MAPPING: usize = 192;
 
 pub(super) fn plan(config: &Config, host: &Host) -> Vec<Plan> {
     let mut mode = config.protection.mode();
@@ -70,6 +73,8 @@ fn add_direction(
     if mode.buffers == Buffers::MappedPerFrame {
         let geometry = Geometry::paged(from.buffer_layout(), entries);
         let pool = from.memory.pool(geometry.bytes(), PageSize::Size4K)?;
+        check_room_for_queue()?;
+        builder.bytes_to_run += entries as usize * BYTES_PER_MAPPING;
         let buffers = MappedPerFrame::new(geometry, pool, rx_domain.mapper(), tx_domain.mapper());
         builder
             .lanes
@@ -80,6 +85,7 @@ fn add_direction(
             from.memory.pool(geometry.bytes(), rx_domain.page_size().max(tx_domain.page_size()))?;
         let granted = pool.grant(rx_domain)?;
         let lent = if mode.shared_domain { granted } else { pool.lend(tx_domain)? };
+        check_room_for_queue()?;
         let buffers = MappedOnce { geometry, granted, lent };
         builder
             .lanes

@@ -9,5 +9,5 @@ mod setup;
 mod shared;
 
 pub(crate) use discovery::{Candidate, Discovery};
-pub(crate) use setup::{PortSetup, QueueSizes};
+pub(crate) use setup::{PortSetup, QueueSizes, check_room_for_queue};
 pub(crate) use shared::Port;

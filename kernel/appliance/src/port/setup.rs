@@ -4,7 +4,7 @@ use super::discovery::{Candidate, Discovery};
 use super::driver::PortDriver;
 use super::shared::{CardState, Port};
 use crate::device::{Confined, DmaMemory, Trouble, supervise};
-use crate::problem::Problem;
+use crate::problem::{Problem, check_heap};
 use alloc::rc::Rc;
 use alloc::string::String;
 use ringfence_base::{Clock, Platform, Simd};
@@ -19,6 +19,12 @@ pub(crate) struct QueueSizes {
     pub(crate) entries: u32,
     pub(crate) buffer: usize,
     pub(crate) simd: Simd,
+}
+
+/// Called after a queue's pools have been taken, and before its private arrays are made. Those of
+/// the longest ring fit in the heap's spare bytes.
+pub(crate) fn check_room_for_queue() -> Result<(), Problem> {
+    check_heap([], "the ports' queues", "lower ring, buffer, page_size or cores")
 }
 
 pub(crate) struct PortSetup {
@@ -38,6 +44,7 @@ impl PortSetup {
         (platform, domain, node): (&Platform, Domain, Option<u32>),
         sizes: QueueSizes,
     ) -> Result<Self, Problem> {
+        check_heap([], "the ports", "give fewer ports to [[wire]] and [[bridge]] tables")?;
         let (function, (nic, first_reset)) = discovery.take(candidate.address)?;
         let device = Rc::new(Confined::new("port", name, function, domain)?);
         let memory = DmaMemory::new(platform, &device, node);
@@ -74,6 +81,7 @@ impl PortSetup {
 
     fn ring(&mut self) -> Result<Ring, Problem> {
         let (memory, address) = self.memory.ring(Ring::bytes(self.sizes.entries))?;
+        check_room_for_queue()?;
         Ok(Ring { memory, address, entries: self.sizes.entries })
     }
 
@@ -104,6 +112,7 @@ impl PortSetup {
         let (receiver, entries) = self.receiver()?;
         let geometry = Geometry::staggered(self.buffer_layout(), entries);
         let (pool, granted) = self.memory.granted(geometry.bytes())?;
+        check_room_for_queue()?;
         Ok(BufferedReceiver::new(receiver, geometry, pool, granted, self.sizes.simd))
     }
 
@@ -111,6 +120,7 @@ impl PortSetup {
     pub(crate) fn buffered_transmitter(&mut self) -> Result<BufferedTransmitter, Problem> {
         let (transmitter, entries) = self.transmitter()?;
         let (pool, granted) = self.memory.granted(Geometry::transmit(entries).bytes())?;
+        check_room_for_queue()?;
         Ok(BufferedTransmitter::new(transmitter, pool, granted, self.sizes.simd))
     }
 

@@ -31,14 +31,18 @@ impl Heads {
     /// The length of packed heads: both addresses and one VLAN tag.
     pub const PACKED_LEN: usize = 16;
 
+    /// The largest block that heads take from the heap.
+    pub const MOST_BYTES: usize = Self::stride(LONGEST_FRAME) * LARGEST_BATCH;
+
     /// For a pipeline whose stages need up to `snap_len` bytes.
     pub fn new(snap_len: usize) -> Self {
         let snap_len = snap_len.clamp(SHORTEST_SNAP_LEN, LONGEST_FRAME);
-        // An odd number of cache lines apart, so that the heads do not compete for a few cache sets.
-        Self::with_stride(
-            snap_len,
-            (snap_len + MOST_GROWTH).next_multiple_of(CACHE_LINE) | CACHE_LINE,
-        )
+        Self::with_stride(snap_len, Self::stride(snap_len))
+    }
+
+    /// An odd number of cache lines, so that the heads do not compete for a few cache sets.
+    const fn stride(snap_len: usize) -> usize {
+        (snap_len + MOST_GROWTH).next_multiple_of(CACHE_LINE) | CACHE_LINE
     }
 
     /// For a pipeline with nothing but a bridge, which reads them eight at a step and changes none.

@@ -20,6 +20,7 @@ use crate::journal::Journal;
 use crate::report::Observer;
 use device::{Buffers, Device};
 use server::Server;
+pub(crate) use server::{BUFFER_BYTES, CONNECTIONS};
 use syslog::Syslog;
 
 /// Short, because a switch port often drops frames for a while after its link has come up.

@@ -13,8 +13,10 @@ use super::request::{self, MAX_HEAD_BYTES, Page, Refusal, Request};
 use crate::report::{Observer, Report, json, metrics, text};
 
 const PORT: u16 = 80;
-const CONNECTIONS: usize = 16;
+pub(crate) const CONNECTIONS: usize = 16;
 const SEND_BUFFER_BYTES: usize = 8192;
+/// The buffers of all connections.
+pub(crate) const BUFFER_BYTES: usize = CONNECTIONS * (MAX_HEAD_BYTES + SEND_BUFFER_BYTES);
 
 /// From the first packet to the end of the request, and from the end of the response to the end of the connection.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);

@@ -69,6 +69,11 @@ pub(crate) struct Screen {
 }
 
 impl Screen {
+    /// The size of the one large block that such a screen takes from the heap.
+    pub fn bytes(columns: usize, rows: usize) -> usize {
+        columns * rows * size_of::<Option<Cell>>()
+    }
+
     pub fn new(columns: usize, rows: usize) -> Self {
         Self {
             shown: vec![None; columns * rows],

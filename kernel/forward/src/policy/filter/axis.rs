@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use ringfence_types::heap::{self, HeapFull};
+
 use super::pattern::Field;
 
 /// An index into the classifier's tables. A rule starts at most one class and ends at most one in
@@ -36,20 +38,21 @@ pub struct Sorted<Value> {
 }
 
 impl<Value: Copy + Ord + TryFrom<u128>> Sorted<Value> {
-    pub fn new(steps: Steps) -> Self {
+    pub fn new(Steps { starts, .. }: Steps) -> Result<Self, HeapFull> {
         // A range that ends at the field's greatest value leaves a step beyond it.
         let narrow = |(start, class)| Some((Value::try_from(start).ok()?, class));
-        let steps: Vec<(Value, Class)> = steps.starts.into_iter().map_while(narrow).collect();
+        let mut steps: Vec<(Value, Class)> = heap::with_capacity(starts.len())?;
+        steps.extend(starts.into_iter().map_while(narrow));
         let step = |index: usize| steps[index.min(steps.len() - 1)];
         let depth = (steps.len() - 1).checked_ilog(FAN_OUT).map_or(0, |levels| levels + 1);
         let leaves = FAN_OUT.pow(depth);
-        let mut nodes = Vec::with_capacity(leaves / (FAN_OUT - 1));
+        let mut nodes = heap::with_capacity(leaves / (FAN_OUT - 1))?;
         for child_width in (0..depth).rev().map(|height| FAN_OUT.pow(height)) {
             for first in (0..leaves).step_by(child_width * FAN_OUT) {
                 nodes.push(core::array::from_fn(|key| step(first + (key + 1) * child_width).0));
             }
         }
-        Self { nodes, classes: (0..leaves).map(|leaf| step(leaf).1).collect() }
+        Ok(Self { nodes, classes: (0..leaves).map(|leaf| step(leaf).1).collect() })
     }
 
     #[inline(always)]
@@ -70,13 +73,13 @@ pub struct Dense {
 }
 
 impl Dense {
-    pub fn new(steps: Steps) -> Self {
+    pub fn new(steps: Steps) -> Result<Self, HeapFull> {
         let end = steps.starts.last().map_or(0, |(start, _)| *start as usize);
-        let mut classes = Vec::with_capacity(end);
+        let mut classes = heap::with_capacity(end)?;
         for [(_, class), (next_start, _)] in steps.starts.array_windows() {
             classes.resize(*next_start as usize, *class);
         }
-        Self { classes, beyond: unnamed(steps.field as usize) }
+        Ok(Self { classes, beyond: unnamed(steps.field as usize) })
     }
 
     #[inline]

@@ -8,6 +8,8 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use ringfence_types::heap::{self, HeapFull};
+
 use super::axis::{Class, Dense, Sorted, Steps, unnamed, unreadable};
 use super::fields::{Fields, Hosts, Reading};
 use super::pattern::{FIELDS, Field, Pattern, Span};
@@ -50,22 +52,22 @@ const MACS: [Field; 2] = [Field::SourceMac, Field::DestinationMac];
 const PORTS: [Field; 2] = [Field::SourcePort, Field::DestinationPort];
 
 impl Classifier {
-    pub fn new(mut patterns: Vec<Pattern>) -> Self {
-        let mut builder = Builder::new(group_alike(&mut patterns));
+    pub fn new(mut patterns: Vec<Pattern>) -> Result<Self, HeapFull> {
+        let mut builder = Builder::new(group_alike(&mut patterns))?;
         let any = |_: &Pattern, _: Span| true;
-        Self {
-            ipv4: HOSTS.map(|field| Sorted::new(builder.sweep(field, |_, span| !span.is_ipv6))),
-            ipv6: HOSTS.map(|field| Sorted::new(builder.sweep(field, |_, span| span.is_ipv6))),
-            macs: MACS.map(|field| Sorted::new(builder.sweep(field, any))),
-            ports: PORTS.map(|field| Dense::new(builder.sweep(field, any))),
-            vlan: Dense::new(builder.sweep(Field::Vlan, any)),
-            inner_vlan: Dense::new(builder.sweep(Field::Vlan, |pattern, _| pattern.drops)),
-            ether_type: Dense::new(builder.sweep(Field::EtherType, any)),
-            protocol: Dense::new(builder.sweep(Field::Protocol, any)),
-            ingress: Dense::new(builder.sweep(Field::Ingress, any)),
-            summaries: builder.summaries.as_slice().into(),
-            blocks: builder.into_blocks(),
-        }
+        Ok(Self {
+            ipv4: both(HOSTS, |field| Sorted::new(builder.sweep(field, |_, span| !span.is_ipv6)?))?,
+            ipv6: both(HOSTS, |field| Sorted::new(builder.sweep(field, |_, span| span.is_ipv6)?))?,
+            macs: both(MACS, |field| Sorted::new(builder.sweep(field, any)?))?,
+            ports: both(PORTS, |field| Dense::new(builder.sweep(field, any)?))?,
+            vlan: Dense::new(builder.sweep(Field::Vlan, any)?)?,
+            inner_vlan: Dense::new(builder.sweep(Field::Vlan, |pattern, _| pattern.drops)?)?,
+            ether_type: Dense::new(builder.sweep(Field::EtherType, any)?)?,
+            protocol: Dense::new(builder.sweep(Field::Protocol, any)?)?,
+            ingress: Dense::new(builder.sweep(Field::Ingress, any)?)?,
+            summaries: trimmed(&builder.summaries)?,
+            blocks: builder.into_blocks()?,
+        })
     }
 
     /// The index of the first rule that matches or might, or one above every rule's.
@@ -113,6 +115,20 @@ impl Classifier {
         }
         first
     }
+}
+
+fn both<T>(
+    [first, second]: [Field; 2],
+    mut axis: impl FnMut(Field) -> Result<T, HeapFull>,
+) -> Result<[T; 2], HeapFull> {
+    Ok([axis(first)?, axis(second)?])
+}
+
+/// A copy without the room that a growing vector keeps.
+fn trimmed<T: Copy>(items: &[T]) -> Result<Vec<T>, HeapFull> {
+    let mut copy = heap::with_capacity(items.len())?;
+    copy.extend_from_slice(items);
+    Ok(copy)
 }
 
 impl Block {
@@ -170,21 +186,22 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(groups: Vec<&'a [Pattern]>) -> Self {
+    fn new(groups: Vec<&'a [Pattern]>) -> Result<Self, HeapFull> {
         let empty_block = |group: &&[Pattern]| Block {
             rules: core::array::from_fn(|bit| group.get(bit).map_or(NO_RULE, |it| it.rule)),
             words: [[0; BLOCK_WORDS]; FIELDS],
             word_of_class: Vec::new(),
         };
-        let blocks = groups.iter().map(empty_block).collect();
+        let mut blocks = heap::with_capacity(groups.len())?;
+        blocks.extend(groups.iter().map(empty_block));
         let words_used = vec![[0; FIELDS]; groups.len()];
         let mut builder = Self { groups, blocks, words_used, summaries: Vec::new() };
         // In the order in which `unnamed` and `unreadable` number them.
         for field in 0..FIELDS {
-            builder.add_class(field, &builder.rules_where(|it| it.spans[field].is_none()));
-            builder.add_class(field, &builder.rules_where(|_| true));
+            builder.add_class(field, &builder.rules_where(|it| it.spans[field].is_none()))?;
+            builder.add_class(field, &builder.rules_where(|_| true))?;
         }
-        builder
+        Ok(builder)
     }
 
     fn rules_where(&self, wanted: impl Fn(&Pattern) -> bool) -> Vec<u64> {
@@ -195,9 +212,10 @@ impl<'a> Builder<'a> {
     }
 
     /// Walks up a field's values, and makes a class wherever the set of matching rules changes.
-    fn sweep(&mut self, field: Field, counts: impl Fn(&Pattern, Span) -> bool) -> Steps {
+    fn sweep(&mut self, field: Field, counts: impl Fn(&Pattern, Span) -> bool) -> Result<Steps, HeapFull> {
         let index = field as usize;
-        let mut edges = Vec::new();
+        let patterns = self.groups.iter().copied().flatten();
+        let mut edges = heap::with_capacity(2 * patterns.filter_map(|it| it.spans[index]).count())?;
         for (block, group) in self.groups.iter().enumerate() {
             for (bit, pattern) in group.iter().enumerate() {
                 let span = pattern.spans[index].filter(|span| counts(pattern, *span));
@@ -208,17 +226,18 @@ impl<'a> Builder<'a> {
         edges.sort_unstable();
         let indifferent = self.rules_where(|pattern| pattern.spans[index].is_none());
         let mut matching = indifferent.clone();
-        let mut starts = vec![(0, unnamed(index))];
+        let mut starts = heap::with_capacity(1 + edges.len())?;
+        starts.push((0, unnamed(index)));
         for together in edges.chunk_by(|a, b| a.0 == b.0) {
             together.iter().for_each(|(_, block, bit)| matching[*block] ^= bit);
             let is_gap = matching == indifferent;
-            let class = if is_gap { unnamed(index) } else { self.add_class(index, &matching) };
+            let class = if is_gap { unnamed(index) } else { self.add_class(index, &matching)? };
             starts.push((together[0].0, class));
         }
-        Steps { field, starts }
+        Ok(Steps { field, starts })
     }
 
-    fn add_class(&mut self, field: usize, matching: &[u64]) -> Class {
+    fn add_class(&mut self, field: usize, matching: &[u64]) -> Result<Class, HeapFull> {
         let mut summary = 0;
         for (index, (block, word)) in self.blocks.iter_mut().zip(matching).enumerate() {
             let (words, used) = (&mut block.words[field], &mut self.words_used[index][field]);
@@ -226,15 +245,17 @@ impl<'a> Builder<'a> {
             let slot = known.unwrap_or(*used);
             words[slot] = *word;
             *used = (*used).max(slot + 1);
-            block.word_of_class.push(slot as u8);
+            heap::push(&mut block.word_of_class, slot as u8)?;
             summary |= Summary::from(*word != 0) << index;
         }
-        self.summaries.push(summary);
-        (self.summaries.len() - 1) as Class
+        heap::push(&mut self.summaries, summary)?;
+        Ok((self.summaries.len() - 1) as Class)
     }
 
-    fn into_blocks(mut self) -> Vec<Block> {
-        self.blocks.iter_mut().for_each(|block| block.word_of_class.shrink_to_fit());
-        self.blocks
+    fn into_blocks(mut self) -> Result<Vec<Block>, HeapFull> {
+        for block in &mut self.blocks {
+            block.word_of_class = trimmed(&block.word_of_class)?;
+        }
+        Ok(self.blocks)
     }
 }

@@ -28,6 +28,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use ringfence_config::{Action, MAX_RULES, PortId, Rule};
+use ringfence_types::heap::{self, HeapFull};
 
 use self::classifier::Classifier;
 use self::fields::{Fields, Reading, clip};
@@ -89,6 +90,24 @@ impl fmt::Display for FilterError {
 
 impl core::error::Error for FilterError {}
 
+/// Why [`Filter::try_compile`] failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CompileError {
+    /// The rules are at fault.
+    #[error(transparent)]
+    Rules(#[from] FilterError),
+    /// The heap has no room for their tables.
+    #[error("{}", HeapFull.explain("compiling the filter", "use fewer [[rule]] tables"))]
+    OutOfMemory,
+}
+
+impl From<HeapFull> for CompileError {
+    fn from(_: HeapFull) -> Self {
+        Self::OutOfMemory
+    }
+}
+
 /// Compiled rules. Immutable, so that every core can share one.
 pub struct Filter {
     classifier: Classifier,
@@ -100,16 +119,31 @@ pub struct Filter {
 
 impl Filter {
     /// Compiles `rules`. `resolve` gives the index by which [`Self::judge`] will know a port.
+    ///
+    /// # Panics
+    /// If the heap has no room, which [`Self::try_compile`] reports instead.
     pub fn compile(
         rules: &[Rule],
         default: Action,
         resolve: impl Fn(PortId) -> Option<usize>,
     ) -> Result<Self, FilterError> {
+        Self::try_compile(rules, default, resolve).map_err(|error| match error {
+            CompileError::Rules(error) => error,
+            CompileError::OutOfMemory => panic!("{error}"),
+        })
+    }
+
+    /// [`Self::compile`] for a heap that may be too small.
+    pub fn try_compile(
+        rules: &[Rule],
+        default: Action,
+        resolve: impl Fn(PortId) -> Option<usize>,
+    ) -> Result<Self, CompileError> {
         if rules.len() > MAX_RULES {
-            return Err(FilterError::TooManyRules(rules.len()));
+            return Err(FilterError::TooManyRules(rules.len()).into());
         }
-        let mut patterns = Vec::with_capacity(rules.len());
-        let mut outcomes = Vec::with_capacity(rules.len());
+        let mut patterns = heap::with_capacity(rules.len())?;
+        let mut outcomes = heap::with_capacity(rules.len())?;
         for (index, rule) in rules.iter().enumerate() {
             let find = |port| resolve(port).ok_or(FilterError::UnknownPort { rule: index, port });
             let pattern = Pattern::of(rule, index as u16, rule.port.map(find).transpose()?);
@@ -120,7 +154,7 @@ impl Filter {
         let allow = default == Action::Allow;
         let drops_nothing = allow && outcomes.iter().all(|(verdict, _)| verdict.allow);
         Ok(Self {
-            classifier: Classifier::new(patterns),
+            classifier: Classifier::new(patterns)?,
             outcomes,
             default: Verdict { reason: Reason::Default, allow, mirror: false },
             unreadable: Verdict { reason: Reason::Unreadable, allow: drops_nothing, mirror: false },

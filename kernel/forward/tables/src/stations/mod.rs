@@ -64,6 +64,8 @@ pub struct StationTable {
 impl StationTable {
     /// Places are numbered below this. While half are free, a station all but certainly finds one.
     pub const PLACES: usize = LEVELS * LINES * WAYS;
+    /// The size of the one block that it takes from the heap.
+    pub const BYTES: usize = size_of::<[[Line; LINES]; LEVELS]>();
     /// The bytes of a frame that name its stations: both addresses and one VLAN tag.
     pub const HEAD_LEN: usize = 16;
     /// [`Self::revise`] divides the table into this many rows.
