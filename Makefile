@@ -50,6 +50,8 @@ interop: linker
 lint: linker xz
 	$(call need,shellcheck,shellcheck)
 	shellcheck .ci/run tests/forbidden/rustdoc
+	$(call need,luacheck,lua-check)
+	luacheck --quiet --std lua52 images/src
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt $(FUZZ) --check
 	$(CARGO) fmt $(EXAMPLE) --check

@@ -1,5 +1,6 @@
-/* One flat file in which offset equals address. The PE sections are .text, .rodata, .reloc and
-   .data (with .relro and .bss); each starts on a page, so that each has its own permissions. */
+/* One flat file in which offset equals address. The PE sections are .text, .rodata, .sbat,
+   .reloc and .data (with .relro and .bss); each starts on a page, so that each has its own
+   permissions. */
 
 ENTRY(efi_entry)
 
@@ -34,6 +35,11 @@ SECTIONS {
     relocations_end = ADDR(.relr.dyn) + SIZEOF(.relr.dyn);
     ASSERT(SIZEOF(.rela.dyn) == 0, "the entry code applies only packed relative relocations")
 
+    .sbat ALIGN(4096) : {
+        sbat_start = .;
+        KEEP(*(.sbat))
+    }
+
     .pe_reloc ALIGN(4096) : {
         pe_reloc_start = .;
         KEEP(*(.pe_reloc))
@@ -64,7 +70,7 @@ SECTIONS {
     }
 
     /* Sizes, as offsets from the header: position-independent code cannot hold plain symbols. */
-    rodata_size = ADDR(.header) + (pe_reloc_start - rodata_start);
+    rodata_size = ADDR(.header) + (sbat_start - rodata_start);
     data_file_size = ADDR(.header) + (bss_start - relro_start);
     data_memory_size = ADDR(.header) + (image_end - relro_start);
     payload_paragraphs = ADDR(.header) + (bss_start - text_start) / 16;

@@ -5,6 +5,8 @@
 
 #![cfg_attr(not(test), no_std)]
 
+#[cfg(any(feature = "entry", test))]
+mod command_line;
 mod compat;
 #[cfg(any(feature = "entry", test))]
 mod efi;
@@ -12,6 +14,9 @@ mod efi;
 mod entry;
 #[cfg(any(feature = "entry", test))]
 mod linux;
+#[doc(hidden)]
+pub mod names;
+mod verdict;
 
 #[doc(hidden)]
 pub use compat::*;
@@ -65,27 +70,6 @@ pub struct Framebuffer {
     pub pixel_size: usize,
     /// The bits of a pixel that hold red, green and blue.
     pub masks: [u32; 3],
-}
-
-#[cfg(any(feature = "entry", test))]
-impl BootInfo {
-    fn note(&mut self, text: core::fmt::Arguments) {
-        // There is room for every source of a configuration.
-        let _ = self.notes.try_push(message(text));
-    }
-
-    fn refuse(&mut self, cause: core::fmt::Arguments) {
-        self.unreadable = Some(message(cause));
-    }
-
-    fn set_command_line(&mut self, mut text: impl Iterator<Item = char>) {
-        if text.try_for_each(|character| self.command_line.try_push(character)).is_err() {
-            self.refuse(format_args!(
-                "the command line is longer than {COMMAND_LINE_LIMIT} bytes; \
-                 move settings to ringfence.toml"
-            ));
-        }
-    }
 }
 
 /// Formats `text`, as far as it fits.

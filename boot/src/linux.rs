@@ -1,8 +1,11 @@
 //! Reads `boot_params`. Offsets are those of Linux's Documentation/arch/x86/zero-page.rst and
 //! `struct screen_info`.
 
+use crate::command_line;
+use crate::verdict::NO_INITRD;
 use crate::{BootInfo, COMMAND_LINE_LIMIT, Framebuffer};
 use arrayvec::ArrayVec;
+use core::ops::Range;
 
 pub type BootParams = [u8; 4096];
 
@@ -20,7 +23,16 @@ const RSDP: usize = 0x70;
 const INITRD_HIGH: usize = 0xc0;
 const INITRD_SIZE_HIGH: usize = 0xc4;
 const COMMAND_LINE_HIGH: usize = 0xc8;
+const EFI_SIGNATURE: usize = 0x1c0;
+const EFI_SYSTEM_TABLE: usize = 0x1c4;
+const EFI_MAP_STRIDE: usize = 0x1c8;
+const EFI_MAP: usize = 0x1d0;
+const EFI_MAP_SIZE: usize = 0x1d4;
+const EFI_SYSTEM_TABLE_HIGH: usize = 0x1d8;
+const EFI_MAP_HIGH: usize = 0x1dc;
 const E820_COUNT: usize = 0x1e8;
+const SENTINEL: usize = 0x1ef;
+const LOADER_TYPE: usize = 0x210;
 const INITRD: usize = 0x218;
 const INITRD_SIZE: usize = 0x21c;
 const COMMAND_LINE: usize = 0x228;
@@ -32,6 +44,11 @@ const VIDEO_64_BIT_BASE: u64 = 1 << 1;
 const E820_ENTRY_SIZE: usize = 20;
 const E820_LIMIT: usize = 128;
 const E820_USABLE: u64 = 1;
+const LOADER_SYSLINUX: u8 = 3;
+const LOADER_IPXE: u8 = 4;
+const LOADER_GRUB: u8 = 7;
+/// Our own 32-bit entry maps this much.
+const MAPPED_END: u64 = 1 << 32;
 
 fn number(bytes: &[u8], offset: usize, len: usize) -> u64 {
     bytes[offset..offset + len].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
@@ -39,6 +56,12 @@ fn number(bytes: &[u8], offset: usize, len: usize) -> u64 {
 
 fn halves(params: &BootParams, low: usize, high: usize) -> u64 {
     number(params, high, 4) << 32 | number(params, low, 4)
+}
+
+/// A field whose upper half was added to the protocol later. If the loader copied the sentinel
+/// from our header, that half holds a piece of the header too.
+fn extended(params: &BootParams, low: usize, high: usize) -> u64 {
+    if params[SENTINEL] == 0 { halves(params, low, high) } else { number(params, low, 4) }
 }
 
 /// Everything but the command line, which lies elsewhere.
@@ -49,19 +72,61 @@ pub fn describe(params: &BootParams) -> BootInfo {
         ..BootInfo::default()
     };
     read_memory_map(params, &mut info);
-    let start = halves(params, INITRD, INITRD_HIGH);
-    let size = halves(params, INITRD_SIZE, INITRD_SIZE_HIGH);
+    read_initrd(params, &mut info);
+    info
+}
+
+pub fn read_initrd(params: &BootParams, info: &mut BootInfo) {
+    let start = extended(params, INITRD, INITRD_HIGH);
+    let size = extended(params, INITRD_SIZE, INITRD_SIZE_HIGH);
     if size == 0 {
         info.note(format_args!("initrd: none given"));
     } else {
         info.note(format_args!("initrd: {size} bytes"));
         info.configuration = Some(start..start.saturating_add(size));
     }
-    info
+}
+
+/// Decides, once the command line is known, whether a lack of an initrd means that there is no
+/// configuration.
+pub fn judge_absence(params: &BootParams, info: &mut BootInfo) {
+    if info.configuration.is_some() {
+        return;
+    }
+    let line = info.command_line;
+    match (params[LOADER_TYPE] >> 4, command_line::initrd_name(&line)) {
+        (LOADER_GRUB, _) => info.could_not_look(format_args!("{NO_INITRD}")),
+        // These stop at a file that they cannot load, so the one named was empty.
+        (LOADER_SYSLINUX | LOADER_IPXE, _) | (_, None) => {}
+        (_, Some(name)) => info.refuse(format_args!(
+            "the loader did not load initrd={name}; give it the file as its initrd"
+        )),
+    }
+}
+
+/// What a loader that has ended UEFI's boot services passes on of them.
+#[derive(Debug, PartialEq, Eq)]
+pub struct EfiInfo {
+    pub system_table: u64,
+    pub memory_map: Range<u64>,
+    pub descriptor_size: usize,
+}
+
+/// Linux's `struct efi_info`, if the loader ran on 64-bit UEFI and left it all within our reach.
+pub fn efi_info(params: &BootParams) -> Option<EfiInfo> {
+    let system_table = halves(params, EFI_SYSTEM_TABLE, EFI_SYSTEM_TABLE_HIGH);
+    let map = halves(params, EFI_MAP, EFI_MAP_HIGH);
+    let memory_map = map..map.saturating_add(number(params, EFI_MAP_SIZE, 4));
+    let reachable =
+        [system_table, map, memory_map.end].iter().all(|at| (1..MAPPED_END).contains(at));
+    // A loader that names ACPI's root itself, as kexec does, may not have mapped the rest.
+    let wanted = params[EFI_SIGNATURE..].starts_with(b"EL64") && number(params, RSDP, 8) == 0;
+    let descriptor_size = number(params, EFI_MAP_STRIDE, 4) as usize;
+    (reachable && wanted).then_some(EfiInfo { system_table, memory_map, descriptor_size })
 }
 
 pub fn command_line_address(params: &BootParams) -> Option<u64> {
-    Some(halves(params, COMMAND_LINE, COMMAND_LINE_HIGH)).filter(|&address| address != 0)
+    Some(extended(params, COMMAND_LINE, COMMAND_LINE_HIGH)).filter(|&address| address != 0)
 }
 
 /// Takes `bytes` up to their terminator.
@@ -73,6 +138,7 @@ pub fn read_command_line(bytes: impl Iterator<Item = u8>, info: &mut BootInfo) {
         let damage = chunk.invalid().first().map(|_| char::REPLACEMENT_CHARACTER);
         chunk.valid().chars().chain(damage)
     }));
+    command_line::read_reports(info);
 }
 
 fn read_memory_map(params: &BootParams, info: &mut BootInfo) {
@@ -143,6 +209,41 @@ mod tests {
         (params[0x229], params[0xc8]) = (0x20, 3);
         assert_eq!(describe(&params).configuration, Some(0x2_0000_1000..0x2_0000_1009));
         assert_eq!(command_line_address(&params), Some(0x3_0000_2000));
+    }
+
+    #[test]
+    fn upper_halves_that_came_with_the_sentinel_are_not_believed() {
+        let mut params = with_memory(&[]);
+        (params[0x219], params[0x21c], params[0xc4], params[0x1ef]) = (0x10, 9, 6, 0xff);
+        assert_eq!(describe(&params).configuration, Some(0x1000..0x1009));
+    }
+
+    #[test]
+    fn a_missing_initrd_is_absence_only_if_the_loader_would_have_stopped_at_a_failure() {
+        let refuses = |loader: u8, line: &str| {
+            let mut params = with_memory(&[]);
+            params[0x210] = loader;
+            let mut info = describe(&params);
+            read_command_line(line.bytes(), &mut info);
+            judge_absence(&params, &mut info);
+            info.unreadable.is_some()
+        };
+        let [syslinux, ipxe, grub, qemu] = [0x31, 0x40, 0x72, 0xb0];
+        assert!(refuses(grub, "BOOT_IMAGE=/ringfence.efi") && refuses(qemu, "initrd=box.toml"));
+        assert!(!refuses(grub, "noinitrd") && !refuses(qemu, "ring=64"));
+        assert!(!refuses(syslinux, "initrd=empty.toml") && !refuses(ipxe, "initrd=empty.toml"));
+    }
+
+    #[test]
+    fn efis_tables_are_read_only_where_they_are_mapped() {
+        let mut params = with_memory(&[]);
+        params[0x1c0..0x1c4].copy_from_slice(b"EL64");
+        (params[0x1c5], params[0x1c8], params[0x1d1], params[0x1d4]) = (0x10, 48, 0x20, 96);
+        let left =
+            EfiInfo { system_table: 0x1000, memory_map: 0x2000..0x2060, descriptor_size: 48 };
+        assert_eq!(efi_info(&params), Some(left));
+        params[0x1d8] = 1;
+        assert_eq!(efi_info(&params), None);
     }
 
     #[test]

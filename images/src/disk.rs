@@ -6,14 +6,13 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
 use gpt::mbr::ProtectiveMBR;
 use gpt::partition::Partition;
-use ringfence_lab::{run_to_end, setup};
 
 use crate::payload::{CONFIG_NAME, Payload};
+use crate::syslinux::{self, IMAGE_PATH, Tools};
 
 pub const SECTOR: u64 = 512;
 /// The size of a disk image, and of the smallest device that takes one.
@@ -25,16 +24,8 @@ const TAIL_SIZE: u64 = SMALLEST - PARTITION_START - PARTITION_SIZE;
 
 const DISK_GUID: &str = "52696e67-6665-4e63-a500-6469736b0001";
 const PARTITION_GUID: &str = "52696e67-6665-4e63-a500-626f6f740001";
-const VOLUME_SERIAL: &str = "52494e47";
-/// The date on every file: the start of 2020, as FAT cannot hold 1970.
-const FILE_TIME: &str = "1577836800";
 /// The partition attribute that syslinux's boot code looks for.
 const LEGACY_BIOS_BOOTABLE: u64 = 1 << 2;
-const BOOT_CODE: &str = "usr/lib/syslinux/mbr/gptmbr.bin";
-
-/// Where UEFI looks on a removable disk. The other two loaders are pointed at the same file.
-const IMAGE_PATH: &str = "/EFI/BOOT/BOOTX64.EFI";
-const FOLDERS: [&str; 5] = ["/EFI", "/EFI/BOOT", "/loader", "/loader/entries", "/syslinux"];
 
 /// Bytes, and where on the device they go.
 pub struct Extent {
@@ -53,8 +44,9 @@ pub fn extents(payload: &Payload, size: u64) -> Result<[Extent; 2]> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let disk = File::create_new(folder.path().join("disk"))?;
     disk.set_len(size)?;
-    write_partition_table(&disk, size)?;
-    disk.write_all_at(&file_system(payload, folder.path())?, PARTITION_START)?;
+    let tools = Tools::find()?;
+    write_partition_table(&disk, size, &tools)?;
+    disk.write_all_at(&file_system(payload, &tools, folder.path())?, PARTITION_START)?;
 
     let extent = |offset, length: u64| {
         let mut bytes = vec![0; usize::try_from(length)?];
@@ -64,8 +56,8 @@ pub fn extents(payload: &Payload, size: u64) -> Result<[Extent; 2]> {
     Ok([extent(0, SMALLEST - TAIL_SIZE)?, extent(size - TAIL_SIZE, TAIL_SIZE)?])
 }
 
-fn write_partition_table(mut disk: &File, size: u64) -> Result<()> {
-    let path = setup::SYSLINUX.file(BOOT_CODE).context("syslinux is not installed")?;
+fn write_partition_table(mut disk: &File, size: u64, tools: &Tools) -> Result<()> {
+    let path = tools.root().join(syslinux::GPT_BOOT_CODE);
     let boot_code =
         fs::read(&path)?.try_into().map_err(|_| anyhow!("{} is not boot code", path.display()))?;
     let mut mbr = ProtectiveMBR::with_lb_size(u32::try_from(size / SECTOR - 1).unwrap_or(u32::MAX));
@@ -87,55 +79,14 @@ fn write_partition_table(mut disk: &File, size: u64) -> Result<()> {
     Ok(())
 }
 
-/// syslinux's installer works through mtools, so mtools makes the rest of the file system too.
-fn file_system(payload: &Payload, folder: &Path) -> Result<Vec<u8>> {
-    const VOLUME: &str = "volume";
-    const STAGED: &str = "staged";
-    let tool = |program| {
-        let mut command = syslinux_tool(program)?;
-        command.current_dir(folder).env("SOURCE_DATE_EPOCH", FILE_TIME).env("TZ", "UTC");
-        anyhow::Ok(command)
-    };
-    File::create_new(folder.join(VOLUME))?.set_len(PARTITION_SIZE)?;
-    let (sectors, hidden) =
-        ((PARTITION_SIZE / SECTOR).to_string(), (PARTITION_START / SECTOR).to_string());
-    let geometry = ["-T", &sectors, "-H", &hidden, "-h", "64", "-s", "32", "-c", "4"];
-    run_to_end(tool("mformat")?.args(geometry).args([
-        "-v",
-        "RINGFENCE",
-        "-N",
-        VOLUME_SERIAL,
-        "-i",
-        VOLUME,
-        "::",
-    ]))?;
-    run_to_end(tool("mmd")?.args(["-i", VOLUME]).args(FOLDERS.map(|path| format!("::{path}"))))?;
-
-    let syslinux = format!(
-        "DEFAULT ringfence\nLABEL ringfence\n  LINUX {IMAGE_PATH}\n  INITRD /{CONFIG_NAME}\n"
-    );
+fn file_system(payload: &Payload, tools: &Tools, folder: &Path) -> Result<Vec<u8>> {
     let entry = format!("title Ringfence\nlinux {IMAGE_PATH}\ninitrd /{CONFIG_NAME}\n");
-    let files: [(&str, &[u8]); 5] = [
-        (IMAGE_PATH, &payload.image),
-        (&format!("/{CONFIG_NAME}"), &payload.config),
-        ("/syslinux/syslinux.cfg", syslinux.as_bytes()),
-        ("/loader/loader.conf", b"default ringfence.conf\n"),
-        ("/loader/entries/ringfence.conf", entry.as_bytes()),
-    ];
-    for (path, contents) in files {
-        fs::write(folder.join(STAGED), contents)?;
-        run_to_end(tool("mcopy")?.args(["-i", VOLUME, STAGED, &format!("::{path}")]))?;
-    }
-    run_to_end(tool("syslinux")?.args(["--install", "--directory", "/syslinux", VOLUME]))?;
-    Ok(fs::read(folder.join(VOLUME))?)
-}
-
-/// The system's tools serve only as a set, since syslinux runs mtools.
-fn syslinux_tool(program: &str) -> Result<Command> {
-    match ["syslinux", "mcopy"].into_iter().find(|needed| setup::find_program(needed).is_none()) {
-        None => Ok(Command::new(program)),
-        Some(missing) => setup::SYSLINUX
-            .own_program(program)
-            .with_context(|| format!("{missing} is not installed")),
-    }
+    let mut files = syslinux::payload_files(payload);
+    files.extend(syslinux::loader_files(tools.root(), "/syslinux/syslinux.cfg")?);
+    files.push(("/loader/loader.conf".into(), b"default ringfence.conf\n".into()));
+    files.push(("/loader/entries/ringfence.conf".into(), entry.into()));
+    let volume =
+        tools.make_volume(folder, PARTITION_START..PARTITION_START + PARTITION_SIZE, &files)?;
+    tools.install(&volume)?;
+    Ok(fs::read(volume)?)
 }

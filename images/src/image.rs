@@ -1,14 +1,14 @@
-//! `ringfence image`: writes the USB disk, or the bare image, to a file.
+//! `ringfence image`: writes the USB disk, a CD or the bare image, to a file.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::{disk, efi, payload, replace, scratch, stdio};
+use crate::{disk, efi, iso, payload, replace, scratch, stdio};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The file to write, or - for standard output [default: ringfence.img, or ringfence.efi with --bare]
+    /// The file to write, or - for standard output. A name that ends in .iso gives a CD [default: ringfence.img, or ringfence.efi with --bare]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -29,7 +29,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         payload.image.to_vec()
     } else {
         let _scratch = scratch::folder()?;
-        disk::image(&payload)?
+        if iso::is_named_by(&path) { iso::image(&payload)? } else { disk::image(&payload)? }
     };
     replace::write(&path, &contents)?;
     stdio::note(format_args!(

@@ -11,6 +11,7 @@ mod efi;
 mod flash;
 mod image;
 mod input;
+mod iso;
 pub mod kernel;
 mod payload;
 mod pxe;
@@ -21,5 +22,6 @@ mod stage;
 mod stdio;
 mod stick;
 mod sysfs;
+mod syslinux;
 
 pub use cli::main;

@@ -6,9 +6,9 @@ mod command;
 mod debugger;
 mod exchange;
 pub mod frames;
-pub mod rules;
 mod namespace;
 mod rig;
+pub mod rules;
 mod skip;
 
 pub use background::Background;

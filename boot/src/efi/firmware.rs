@@ -1,21 +1,25 @@
 //! Boot services: protocols, the screen, ACPI and the memory map.
 
+use super::device_path;
 use super::interrupts::call;
-use super::{configuration, options};
+use crate::linux::EfiInfo;
 use crate::{BootInfo, Framebuffer, message};
 use arrayvec::ArrayVec;
+use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::slice;
 use uefi_raw::protocol::console::{GraphicsOutputProtocol, GraphicsPixelFormat};
-use uefi_raw::protocol::loaded_image::LoadedImageProtocol;
+use uefi_raw::protocol::device_path::DevicePathProtocol;
 use uefi_raw::table::boot::{BootServices, MemoryAttribute, MemoryDescriptor, MemoryType};
 use uefi_raw::table::system::SystemTable;
 use uefi_raw::{Guid, Handle, Status, guid};
 
 const ACPI_2: Guid = guid!("8868e871-e4f1-11d3-bc22-0080c73c8881");
 const ACPI_1: Guid = guid!("eb9d2d30-2d88-11d3-9a16-0090273fc14d");
+/// Marks a device that shows the console (EDK II's MdeModulePkg/Include/Guid/ConsoleOutDevice.h).
+const CONSOLE_OUT: Guid = guid!("d3b36f2c-d551-11d4-9a46-0090273fc14d");
 const BY_PROTOCOL: i32 = 2;
-const SCREEN_LIMIT: usize = 32;
+const HANDLE_LIMIT: usize = 128;
 const PAGE_SIZE: u64 = 4096;
 /// The map grows with each allocation, and with whatever the firmware's timers do meanwhile.
 const MAP_SLACK: usize = 4096;
@@ -24,29 +28,39 @@ const MICROSECONDS_TO_READ_AN_ERROR: usize = 10_000_000;
 
 /// Boot services that are still running.
 pub struct Firmware<'a> {
-    image: Handle,
+    pub image: Handle,
     system: &'a SystemTable,
     pub services: &'a BootServices,
 }
 
-/// Describes the machine, reads the configuration and ends boot services.
+/// Takes ACPI's root and the memory map from a firmware whose boot services a loader has ended.
 ///
 /// # Safety
-/// The arguments are those of the image's EFI entry point.
-pub unsafe fn take_over(image: Handle, system: &SystemTable) -> BootInfo {
-    // SAFETY: an application's system table points to boot services.
-    let firmware = Firmware { image, system, services: unsafe { &*system.boot_services } };
-    let mut info = BootInfo {
-        efi: true,
-        rsdp: firmware.rsdp(),
-        framebuffer: firmware.framebuffer(),
-        ..BootInfo::default()
+/// `left` describes the firmware's own tables, and they are mapped.
+pub unsafe fn read_what_is_left(left: &EfiInfo, info: &mut BootInfo) {
+    let map = ptr::with_exposed_provenance(left.memory_map.start as usize);
+    let map_size = (left.memory_map.end - left.memory_map.start) as usize;
+    // SAFETY: the caller vouches for both.
+    let (system, map) = unsafe {
+        (
+            &*ptr::with_exposed_provenance(left.system_table as usize),
+            slice::from_raw_parts(map, map_size),
+        )
     };
-    firmware.read_settings(&mut info);
-    if let Err(status) = firmware.exit_boot_services(&mut info) {
-        firmware.give_up(status);
+    info.rsdp = rsdp(system);
+    // The loader's own map calls the memory of boot services free.
+    for (range, _) in memory_ranges(map, left.descriptor_size).filter(|(_, free)| !free) {
+        info.usable.remove(range);
     }
-    info
+}
+
+fn rsdp(system: &SystemTable) -> Option<u64> {
+    let count = system.number_of_configuration_table_entries;
+    let first = NonNull::new(system.configuration_table)?;
+    // SAFETY: the system table gives the array's place and length.
+    let tables = unsafe { slice::from_raw_parts(first.as_ptr(), count) };
+    let find = |guid| tables.iter().find(|table| table.vendor_guid == guid);
+    find(ACPI_2).or_else(|| find(ACPI_1)).map(|table| table.vendor_table.addr() as u64)
 }
 
 /// Turns an error status into an `Err`.
@@ -54,7 +68,23 @@ pub fn check(status: Status) -> Result<(), Status> {
     if status.is_error() { Err(status) } else { Ok(()) }
 }
 
-impl Firmware<'_> {
+impl<'a> Firmware<'a> {
+    /// # Safety
+    /// The arguments are those of an EFI entry point.
+    pub unsafe fn new(image: Handle, system: &'a SystemTable) -> Self {
+        // SAFETY: an application's system table points to boot services.
+        Self { image, system, services: unsafe { &*system.boot_services } }
+    }
+
+    /// Describes the machine, and ends boot services.
+    pub fn take_over(self, info: &mut BootInfo) {
+        info.rsdp = rsdp(self.system);
+        info.framebuffer = self.framebuffer();
+        if let Err(status) = self.exit_boot_services(info) {
+            self.give_up(status);
+        }
+    }
+
     /// The interface `guid` of `handle`, whose type is `T`.
     pub fn protocol<T>(&self, handle: Handle, guid: &Guid) -> Option<NonNull<T>> {
         let mut interface = ptr::null_mut();
@@ -77,43 +107,63 @@ impl Firmware<'_> {
         }
     }
 
-    fn read_settings(&self, info: &mut BootInfo) {
-        let image = self.protocol::<LoadedImageProtocol>(self.image, &LoadedImageProtocol::GUID);
-        let Some(image) = image else {
-            return info.refuse(format_args!("the firmware hides where the image came from"));
-        };
-        // SAFETY: the firmware keeps an image's description for as long as it runs.
-        let image = unsafe { image.as_ref() };
-        if !image.load_options.is_null() {
-            let len = image.load_options_size as usize;
-            // SAFETY: the description gives the options' place and size.
-            options::read(unsafe { slice::from_raw_parts(image.load_options.cast(), len) }, info);
-        }
-        configuration::find(self, image.device_handle, info);
+    /// Gives back what the firmware allocated.
+    ///
+    /// # Safety
+    /// `start` came from the firmware's pool, and is not used again.
+    pub unsafe fn free<T>(&self, start: *const T) {
+        // SAFETY: the caller vouches for it.
+        let _ = unsafe { call(|| (self.services.free_pool)(start.cast_mut().cast())) };
     }
 
-    fn rsdp(&self) -> Option<u64> {
-        let count = self.system.number_of_configuration_table_entries;
-        let first = NonNull::new(self.system.configuration_table)?;
-        // SAFETY: the system table gives the array's place and length.
-        let tables = unsafe { slice::from_raw_parts(first.as_ptr(), count) };
-        let find = |guid| tables.iter().find(|table| table.vendor_guid == guid);
-        find(ACPI_2).or_else(|| find(ACPI_1)).map(|table| table.vendor_table.addr() as u64)
-    }
-
-    /// The console's own screen, or else the first that has a framebuffer: a console that is split
-    /// over several screens has none.
-    fn framebuffer(&self) -> Option<Framebuffer> {
-        let mut screens = [ptr::null_mut(); SCREEN_LIMIT];
-        let mut size = size_of_val(&screens);
-        let guid = &GraphicsOutputProtocol::GUID;
-        let list = screens.as_mut_ptr();
+    /// The handles that have the interface `guid`.
+    pub fn handles(&self, guid: &Guid) -> impl Iterator<Item = Handle> + Clone + use<> {
+        let mut handles = [ptr::null_mut(); HANDLE_LIMIT];
+        let mut size = size_of_val(&handles);
+        let list = handles.as_mut_ptr();
         // SAFETY: the firmware writes at most `size` bytes. A failure leaves the list empty.
         let _ = unsafe {
             call(|| (self.services.locate_handle)(BY_PROTOCOL, guid, ptr::null(), &mut size, list))
         };
-        let handles = [self.system.stdout_handle].into_iter().chain(screens);
-        handles.filter(|handle| !handle.is_null()).find_map(|handle| self.framebuffer_of(handle))
+        handles.into_iter().filter(|handle: &Handle| !handle.is_null())
+    }
+
+    /// The interface `guid` of the device nearest to the end of `path`, and the rest of that path.
+    pub fn locate<T>(
+        &self,
+        path: &[u8],
+        guid: &Guid,
+    ) -> Option<(NonNull<T>, *const DevicePathProtocol)> {
+        let (mut rest, mut handle) = (device_path::whole(path)?.as_ptr().cast(), ptr::null_mut());
+        // SAFETY: the path is well formed, and the firmware only advances our pointer along it.
+        check(unsafe { call(|| (self.services.locate_device_path)(guid, &mut rest, &mut handle)) })
+            .ok()?;
+        Some((self.protocol(handle, guid)?, rest))
+    }
+
+    /// The device path of `handle`, with its end node.
+    pub fn path_of(&self, handle: Handle) -> Option<&[u8]> {
+        let start = self.protocol::<u8>(handle, &DevicePathProtocol::GUID)?.as_ptr();
+        let mut len = 0;
+        loop {
+            // SAFETY: each node starts with a header, and another follows unless it is the last.
+            let [kind, _, low, high] = unsafe { start.add(len).cast::<[u8; 4]>().read() };
+            len += usize::from(Some(u16::from_le_bytes([low, high])).filter(|&len| len >= 4)?);
+            if kind == device_path::END {
+                // SAFETY: the nodes' lengths add up to this.
+                return Some(unsafe { slice::from_raw_parts(start, len) });
+            }
+        }
+    }
+
+    /// The console's own screen. A console that is split over several screens has no framebuffer:
+    /// then one of those that it is shown on, or else any.
+    fn framebuffer(&self) -> Option<Framebuffer> {
+        let screens = self.handles(&GraphicsOutputProtocol::GUID);
+        let consoles = self.handles(&CONSOLE_OUT);
+        let shown = screens.clone().filter(|screen| consoles.clone().any(|shown| shown == *screen));
+        let own = Some(self.system.stdout_handle).filter(|handle| !handle.is_null());
+        own.into_iter().chain(shown).chain(screens).find_map(|handle| self.framebuffer_of(handle))
     }
 
     fn framebuffer_of(&self, handle: Handle) -> Option<Framebuffer> {
@@ -170,12 +220,8 @@ impl Firmware<'_> {
                 break;
             }
         }
-        for entry in map[..size].chunks_exact(stride.max(size_of::<MemoryDescriptor>())) {
-            // SAFETY: the chunk is long enough, and any bits make a valid descriptor.
-            add_memory(
-                &unsafe { entry.as_ptr().cast::<MemoryDescriptor>().read_unaligned() },
-                info,
-            );
+        for (range, _) in memory_ranges(&map[..size], stride).filter(|(_, free)| *free) {
+            info.usable.insert(range);
         }
         outcome
     }
@@ -197,14 +243,19 @@ impl Firmware<'_> {
     }
 }
 
-/// Only free memory becomes ours. That of boot services and of earlier loaders may hold the rings
-/// of a NIC that still runs, or tables that the IOMMU still walks.
-fn add_memory(entry: &MemoryDescriptor, info: &mut BootInfo) {
-    let size = entry.page_count.saturating_mul(PAGE_SIZE);
-    let range = entry.phys_start..entry.phys_start.saturating_add(size);
-    let ordinary = entry.att.contains(MemoryAttribute::WRITE_BACK)
-        && !entry.att.intersects(MemoryAttribute::SPECIAL_PURPOSE | MemoryAttribute::NON_VOLATILE);
-    if entry.ty == MemoryType::CONVENTIONAL && ordinary {
-        info.usable.insert(range);
-    }
+/// The ranges of a memory map, and whether each becomes ours. Only free memory does. That of boot
+/// services and of earlier loaders may hold the rings of a NIC that still runs, or tables that the
+/// IOMMU still walks.
+fn memory_ranges(map: &[u8], stride: usize) -> impl Iterator<Item = (Range<u64>, bool)> {
+    map.chunks_exact(stride.max(size_of::<MemoryDescriptor>())).map(|entry| {
+        // SAFETY: the chunk is long enough, and any bits make a valid descriptor.
+        let entry = unsafe { entry.as_ptr().cast::<MemoryDescriptor>().read_unaligned() };
+        let size = entry.page_count.saturating_mul(PAGE_SIZE);
+        let ordinary = entry.att.contains(MemoryAttribute::WRITE_BACK)
+            && !entry
+                .att
+                .intersects(MemoryAttribute::SPECIAL_PURPOSE | MemoryAttribute::NON_VOLATILE);
+        let range = entry.phys_start..entry.phys_start.saturating_add(size);
+        (range, entry.ty == MemoryType::CONVENTIONAL && ordinary)
+    })
 }

@@ -1,11 +1,10 @@
 //! What a PXE boot's DHCP replies say about where the configuration is.
 
-use arrayvec::ArrayString;
-use core::fmt::Write;
+use crate::names;
 use core::ops::Range;
 
 const SERVER_ADDRESS: Range<usize> = 20..24;
-const CLIENT_MAC: Range<usize> = 28..34;
+const CLIENT_MAC: usize = 28;
 const BOOT_FILE: Range<usize> = 108..236;
 const OPTIONS: usize = 240;
 
@@ -17,18 +16,17 @@ const OPTION_END: u8 = 255;
 
 const TFTP_UNDEFINED: u8 = 0;
 const TFTP_NOT_FOUND: u8 = 1;
+/// EDK II keeps no more of a server's message than this.
+const TFTP_MESSAGE_LIMIT: usize = 126;
 
 /// A DHCP packet, as PXE Base Code keeps it.
 pub type Packet = [u8; 1472];
-
-/// Room for the longest folder that a DHCP option can hold, a name and a terminator.
-pub type Path = ArrayString<300>;
 
 /// Where the image came from.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Origin<'a> {
     pub server: [u8; 4],
-    folder: &'a str,
+    pub folder: &'a str,
 }
 
 impl<'a> Origin<'a> {
@@ -44,31 +42,22 @@ impl<'a> Origin<'a> {
         let folder = &file[..file.rfind(['/', '\\']).map_or(0, |slash| slash + 1)];
         (!file.is_empty()).then_some(Self { server, folder })
     }
+}
 
-    /// The files to try, in order: this machine's own, then the fleet's.
-    pub fn paths(&self, acknowledgement: &Packet) -> [Path; 2] {
-        let mut paths = [Path::new(); 2];
-        let [own, common] = &mut paths;
-        // A path has room for all of this.
-        let _ = write!(own, "{}ringfence", self.folder);
-        for byte in &acknowledgement[CLIENT_MAC] {
-            let _ = write!(own, "-{byte:02x}");
-        }
-        own.push_str(".toml");
-        let _ = write!(common, "{}ringfence.toml", self.folder);
-        paths
-    }
+/// The address of the port that was given this lease.
+pub fn client(acknowledgement: &Packet) -> [u8; 6] {
+    core::array::from_fn(|index| acknowledgement[CLIENT_MAC + index])
 }
 
 /// Whether a TFTP error says that the file does not exist. EDK II keeps only the high byte of the
 /// code, which is always zero, so there the server's words have to decide.
 pub fn means_absent(code: u8, words: &str) -> bool {
-    let says = |phrase: &str| {
-        let mut places = words.as_bytes().windows(phrase.len());
-        places.any(|place| place.eq_ignore_ascii_case(phrase.as_bytes()))
-    };
+    let says = |phrase| names::contains(words, phrase);
     let phrases = ["not found", "no such file", "cannot find", "not exist"];
-    code == TFTP_NOT_FOUND || code == TFTP_UNDEFINED && phrases.into_iter().any(says)
+    // dnsmasq says "file PATH not found", whose end a long path pushes out. It starts its other
+    // messages differently.
+    let cut_short = words.len() >= TFTP_MESSAGE_LIMIT && words.starts_with("file /");
+    code == TFTP_NOT_FOUND || code == TFTP_UNDEFINED && (cut_short || phrases.into_iter().any(says))
 }
 
 /// The text in `bytes`, up to a terminator or the first damage.
@@ -109,11 +98,10 @@ mod tests {
     }
 
     #[test]
-    fn the_machines_own_file_comes_first_and_lies_beside_the_image() {
+    fn the_reply_gives_the_images_folder_and_the_machines_address() {
         let packet = reply([10, 0, 0, 1], "fleet/a/ringfence.efi", &[]);
-        let paths = Origin::of(&packet).unwrap().paths(&packet);
-        assert_eq!(paths[0].as_str(), "fleet/a/ringfence-aa-bb-cc-0d-ee-ff.toml");
-        assert_eq!(paths[1].as_str(), "fleet/a/ringfence.toml");
+        assert_eq!(Origin::of(&packet).unwrap().folder, "fleet/a/");
+        assert_eq!(client(&packet), [0xaa, 0xbb, 0xcc, 0x0d, 0xee, 0xff]);
     }
 
     #[test]
@@ -132,16 +120,19 @@ mod tests {
         assert!(!means_absent(0, "cannot access ringfence.toml: Permission denied"));
         assert!(!means_absent(2, "user not found"));
         assert!(!means_absent(0, ""));
+        let path = "/long".repeat(30);
+        assert!(means_absent(0, &format!("file {path} not found")[..126]));
+        assert!(!means_absent(0, &format!("cannot access {path}: Permission denied")[..126]));
+        assert!(!means_absent(0, "file /a is locked"));
     }
 
     proptest! {
         #[test]
-        fn any_reply_gives_whole_names(file in "[a-z/]{0,255}", noise: Vec<u8>) {
+        fn any_reply_gives_a_whole_folder(file in "[a-z/]{0,255}", noise: Vec<u8>) {
             let options = [&[67, file.len() as u8], file.as_bytes(), &noise].concat();
             for packet in [reply([1; 4], "", &options), reply([0; 4], "x", &noise)] {
-                for path in Origin::of(&packet).iter().flat_map(|origin| origin.paths(&packet)) {
-                    prop_assert!(path.ends_with(".toml") && !path.is_full());
-                }
+                let folder = Origin::of(&packet).map_or("", |origin| origin.folder);
+                prop_assert!(folder.is_empty() || folder.ends_with(['/', '\\']));
             }
         }
     }

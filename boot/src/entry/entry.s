@@ -1,4 +1,4 @@
-# The 32-bit, 64-bit and EFI entries. Each runs wherever it was loaded, and ends in `start`.
+# The 32-bit, 64-bit and two EFI entries. Each runs wherever it was loaded, and ends in `start`.
 
 .set TABLE, 4096
 .set DIRECTORIES, 4                 # of 2 MiB pages, covering the first 4 GiB
@@ -88,14 +88,22 @@ entry64:
     leaq {from_linux}(%rip), %r14
     jmp start
 
+# The EFI handover protocol: RDI is the loader's handle, RSI the system table and RDX boot_params.
+efi_handover:
+    movq %rdi, %r12
+    movq %rsi, %r13
+    movq %rdx, %r15
+    jmp 1f
+
 # RCX is the image handle and RDX the system table.
 .globl efi_entry
 efi_entry:
     movq %rcx, %r12
     movq %rdx, %r13
-    leaq {from_efi}(%rip), %r14
+    xorl %r15d, %r15d
+1:  leaq {from_efi}(%rip), %r14
 
-# Clears .bss, relocates, and calls R14 with R12 and R13 on the image's own stack.
+# Clears .bss, relocates, and calls R14 with R12, R13 and R15 on the image's own stack.
 start:
     cld
     leaq bss_start(%rip), %rdi
@@ -129,6 +137,7 @@ start:
 5:  leaq stack_top(%rip), %rsp
     movq %r12, %rdi
     movq %r13, %rsi
+    movq %r15, %rdx
     xorl %ebp, %ebp
     call *%r14
     ud2

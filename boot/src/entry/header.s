@@ -25,7 +25,7 @@ header:
 pe_header:
     .ascii "PE\0\0"
     .word 0x8664                            # Machine: x86-64
-    .word 4                                 # NumberOfSections
+    .word 5                                 # NumberOfSections
     .long 0, 0, 0                           # no time stamp, no symbols
     .word pe_sections - pe_optional_header
     .word 0x0226                            # executable, large addresses, stripped
@@ -57,8 +57,13 @@ pe_optional_header:
 pe_sections:
     pe_section .text, text_start, rodata_start-header-PAGE, rodata_start-header-PAGE, SECTION_CODE
     pe_section .rodata, rodata_start, rodata_size-header, rodata_size-header, SECTION_CONSTANT
+    pe_section .sbat, sbat_start, PAGE, PAGE, SECTION_CONSTANT
     pe_section .reloc, pe_reloc_start, PAGE, PAGE, SECTION_DISCARDED
     pe_section .data, relro_start, data_memory_size-header, data_file_size-header, SECTION_VARIABLE
+
+    # Some loaders copy this whole sector into boot_params. The sentinel then shows that they did.
+    .org 0x1ef
+    .byte 0xff
 
     .org 0x1f1
 setup_header:
@@ -89,7 +94,7 @@ code32_start:
     .long PAGE                              # kernel_alignment
     .byte 1                                 # relocatable_kernel
     .byte 12                                # min_alignment
-    .word 3                                 # xloadflags: 64-bit entry, may lie above 4 GiB
+    .word 0x0b                              # xloadflags: 64-bit entry, above 4 GiB, EFI handover
     .long {command_line_limit}              # cmdline_size
     .long 0                                 # hardware_subarch
     .quad 0                                 # hardware_subarch_data
@@ -97,7 +102,7 @@ code32_start:
     .quad 0                                 # setup_data
     .quad 0x100000                          # pref_address
     .long image_end - header - PAGE         # init_size
-    .long 0                                 # handover_offset
+    .long efi_handover - entry64            # handover_offset
 setup_header_end:
 
 # Real mode, with DS at this page. Builds boot_params in the next page, then takes the 32-bit entry.
@@ -199,4 +204,13 @@ version_text:
 .pushsection .pe_reloc, "a"
     .long PAGE, 12
     .word 0, 0
+.popsection
+
+# shim starts only an image that names its generation, so that a flawed one can be revoked. The
+# format is that of shim's SBAT.md. Raise the second line's number to revoke all earlier releases.
+.pushsection .sbat, "a"
+    .ascii "sbat,1,SBAT Version,sbat,1,https://github.com/rhboot/shim/blob/main/SBAT.md\n"
+    .ascii "ringfence,1,Ringfence,ringfence,"
+    release_number
+    .ascii ",docs/booting.md\n"
 .popsection

@@ -1,5 +1,6 @@
 //! The image's headers and entry points. Each entry ends in the kernel's `kernel_main`.
 
+use crate::verdict::NO_INITRD;
 use crate::{BootInfo, COMMAND_LINE_LIMIT, efi, linux};
 use core::arch::global_asm;
 use core::ops::Range;
@@ -7,6 +8,7 @@ use uefi_raw::Handle;
 use uefi_raw::table::system::SystemTable;
 
 global_asm!(
+    concat!(".macro release_number\n.ascii \"", env!("CARGO_PKG_VERSION"), "\"\n.endm"),
     include_str!("header.s"),
     include_str!("entry.s"),
     command_line_limit = const COMMAND_LINE_LIMIT,
@@ -53,19 +55,50 @@ impl ImageLayout {
 
 unsafe extern "C" fn from_linux(params: &linux::BootParams) -> ! {
     let mut info = linux::describe(params);
-    if let Some(address) = linux::command_line_address(params) {
-        // SAFETY: the protocol has the loader map a string there, and reading stops at its end.
-        let bytes = (address..).map(|byte| unsafe { (byte as *const u8).read() });
-        linux::read_command_line(bytes, &mut info);
+    // SAFETY: the loader filled `params` in.
+    unsafe { read_command_line(params, &mut info) };
+    linux::judge_absence(params, &mut info);
+    if let Some(left) = linux::efi_info(params) {
+        // SAFETY: the loader vouches for the addresses, and the first 4 GiB are mapped.
+        unsafe { efi::read_what_is_left(&left, &mut info) };
     }
     // SAFETY: the entry code has set up what `kernel_main` expects.
     unsafe { kernel_main(&info) }
 }
 
-unsafe extern "C" fn from_efi(image: Handle, system: &SystemTable) -> ! {
+/// `handed` is there if the loader used the handover protocol. `image` is then the loader itself.
+unsafe extern "C" fn from_efi(
+    image: Handle,
+    system: &SystemTable,
+    handed: Option<&linux::BootParams>,
+) -> ! {
     efi::interrupts::hold();
-    // SAFETY: these are the firmware's own arguments, and boot services still run.
-    let info = unsafe { efi::take_over(image, system) };
+    let mut info = BootInfo { efi: true, ..BootInfo::default() };
+    // SAFETY: these are the firmware's and the loader's own arguments, and boot services still run.
+    unsafe {
+        let firmware = efi::Firmware::new(image, system);
+        match handed {
+            None => efi::read_settings(&firmware, &mut info),
+            Some(params) => {
+                linux::read_initrd(params, &mut info);
+                read_command_line(params, &mut info);
+                if info.configuration.is_none() {
+                    info.could_not_look(format_args!("{NO_INITRD}"));
+                }
+            }
+        }
+        firmware.take_over(&mut info);
+    }
     // SAFETY: the firmware has let go, and interrupts are off.
     unsafe { kernel_main(&info) }
+}
+
+/// # Safety
+/// A loader filled `params` in.
+unsafe fn read_command_line(params: &linux::BootParams, info: &mut BootInfo) {
+    if let Some(address) = linux::command_line_address(params) {
+        // SAFETY: the protocol has the loader map a string there, and reading stops at its end.
+        let bytes = (address..).map(|byte| unsafe { (byte as *const u8).read() });
+        linux::read_command_line(bytes, info);
+    }
 }

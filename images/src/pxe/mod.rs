@@ -1,6 +1,7 @@
 //! `ringfence pxe`: writes a TFTP tree that boots BIOS and UEFI clients.
 
 mod dnsmasq;
+mod fleet;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -32,19 +33,7 @@ const PXELINUX_FILES: [&str; 7] = [
     "usr/lib/syslinux/modules/bios/syslinux.c32",
 ];
 
-/// pxelinux passes `BOOTIF=01-aa-bb-cc-dd-ee-ff`.
-const PXELINUX_CHOOSER: &str = r#"local syslinux = require "syslinux"
-local mac = table.concat(arg, " "):match("BOOTIF=%x%x%-([%x-]+)")
-for _, name in ipairs { "ringfence-" .. mac .. ".toml", "ringfence.toml" } do
-  print("Ringfence: trying " .. name)
-  local file = io.open(name)
-  if file then
-    file:close()
-    syslinux.run_command("ringfence.efi initrd=" .. name)
-  end
-end
-print("Ringfence: the server has no configuration")
-"#;
+const PXELINUX_CHOOSER: &str = include_str!("ringfence.lua");
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -84,7 +73,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         !old_image.as_deref().is_some_and(efi::is_signed) || arguments.payload.image.efi.is_some(),
         "{UEFI_FILE} in that folder is signed; name a signed image with --efi, or remove it first"
     );
-    check_fleet(&folder)?;
+    fleet::check(&folder)?;
 
     let (servers, kept): (Vec<_>, Vec<_>) = (servers.into_iter())
         .partition(|(name, _)| arguments.network.is_given() || !folder.join(name).exists());
@@ -201,27 +190,6 @@ fn refuse_foreign(folder: &Path) -> Result<()> {
             "{} has a {name} of its own; name a new folder, which may lie inside it",
             folder.display()
         );
-    }
-    Ok(())
-}
-
-/// Checks the boxes' own configurations, and warns of names that no box would ask for.
-fn check_fleet(folder: &Path) -> Result<()> {
-    for path in sysfs::entries(folder) {
-        let name = sysfs::name(&path);
-        let Some(mac) = name.strip_prefix("ringfence-").and_then(|rest| rest.strip_suffix(".toml"))
-        else {
-            continue;
-        };
-        let is_octet = |text: &str| {
-            u8::from_str_radix(text, 16).is_ok_and(|octet| format!("{octet:02x}") == text)
-        };
-        if mac.split('-').count() != 6 || !mac.split('-').all(is_octet) {
-            stdio::warn(format_args!(
-                "no box will read {name}; spell it like ringfence-aa-bb-cc-dd-ee-ff.toml"
-            ));
-        }
-        check::read(&path, "")?;
     }
     Ok(())
 }

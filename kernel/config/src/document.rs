@@ -10,7 +10,7 @@ use alloc::{format, vec};
 use ringfence_types::heap;
 
 use crate::MAX_RULES;
-use crate::error::{no_room, Error, Place, Quoted};
+use crate::error::{Error, Place, Quoted, no_room};
 use crate::hints::key_advice;
 
 /// The most ports in use, and so the most in one list and the most tables of a kind that holds ports.

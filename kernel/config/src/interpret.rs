@@ -6,7 +6,7 @@ use core::net::{Ipv4Addr, SocketAddrV4};
 use ringfence_types::{PageSize, heap};
 
 use crate::document::{Document, Entry, Table};
-use crate::error::{no_room, Error, Quoted};
+use crate::error::{Error, Quoted, no_room};
 use crate::ports::Ports;
 use crate::value::lookup;
 use crate::{

@@ -14,7 +14,7 @@ use toml_parser::lexer::TokenKind as Kind;
 use toml_parser::{ParseError, Raw, Source, Span};
 
 use crate::document::{Document, Entry, MAX_PORTS, PLAIN, Section, Value};
-use crate::error::{no_room, Error, Place, Quoted};
+use crate::error::{Error, Place, Quoted, no_room};
 
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 const CURLY_ADVICE: &str = "has curly quotes; use straight ones (\")";

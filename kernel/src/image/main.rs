@@ -7,6 +7,7 @@ extern crate alloc;
 
 mod apic;
 mod clock;
+mod configuration;
 mod console;
 mod cores;
 mod cpu;

@@ -1,7 +1,7 @@
 //! Takes over the machine's RAM, and hands out stacks, DMA blocks and views of what is not ours.
 
-use crate::{heap, panic};
 use crate::paging::{IDENTITY_END, Use, address_space};
+use crate::{heap, panic};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::ptr::{self, NonNull};

@@ -2,14 +2,11 @@
 
 #![forbid(unsafe_code)]
 
-use crate::{console, cores, cpu, firmware, heap, memory, panic, run, stage};
-use alloc::format;
-use alloc::string::{String, ToString};
+use crate::{configuration, console, cores, cpu, firmware, heap, memory, panic, run, stage};
 use core::time::Duration;
 use log::{error, info, warn};
 use ringfence_appliance::{Appliance, Host};
 use ringfence_boot::BootInfo;
-use ringfence_config::{Config, MAX_FILE_BYTES};
 use ringfence_kernel::acpi::Tables;
 use ringfence_kernel::watchdog::Watchdog;
 use ringfence_manage::Operator;
@@ -22,7 +19,7 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
     let tables = read_tables();
     let devices = firmware::stop_devices().expect("this is the first call");
 
-    let (config, problem) = load_configuration(info);
+    let (config, problem) = configuration::load(info);
     panic::ON_PANIC.call_once(|| config.on_panic);
     firmware::choose_serial(config.console);
     let watchdog = arm_watchdog(config.watchdog);
@@ -58,31 +55,11 @@ fn read_tables() -> &'static Tables {
     tables
 }
 
-/// The configuration; or what is wrong with it, and the few settings under which to say so.
-fn load_configuration(info: &BootInfo) -> (Config, Option<String>) {
-    info.notes.iter().for_each(|note| info!("configuration: {note}"));
-    let command_line = info.command_line.trim();
-    if !command_line.is_empty() {
-        info!("command line: {command_line}");
-    }
-    let file = memory::configuration(MAX_FILE_BYTES + 1);
-    let loaded = match &info.unreadable {
-        Some(cause) => Err(cause.to_string()),
-        None => ringfence_config::load(file, command_line).map_err(|error| error.to_string()),
-    };
-    match loaded {
-        Ok(config) => (config, None),
-        Err(problem) => (
-            ringfence_config::recover(file, command_line),
-            Some(format!("bad configuration: {problem}")),
-        ),
-    }
-}
-
 /// The consoles take their memory before the ports do, so that they can show the ports' refusal.
 fn start_operator(config: &Config, problem: Option<String>) -> (Operator, Option<String>) {
     let seed = cpu::seed();
-    let (mut operator, problem) = match problem.map_or_else(|| Operator::try_new(config, seed), Err) {
+    let (mut operator, problem) = match problem.map_or_else(|| Operator::try_new(config, seed), Err)
+    {
         Ok(operator) => (operator, None),
         Err(problem) => (Operator::new(None, seed), Some(problem)),
     };

@@ -3,6 +3,7 @@
 mod disk;
 mod flash;
 mod pxe;
+mod stick_files;
 mod taps;
 mod usb;
 

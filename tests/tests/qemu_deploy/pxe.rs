@@ -2,6 +2,7 @@
 //! port, and then takes that port over to forward.
 
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -24,12 +25,14 @@ struct Site {
     proxy: bool,
     /// The server treats iPXE as a plain PXE ROM.
     plain_rom: bool,
+    /// The tree's path is too long for UEFI firmware to keep the whole of an error that names it.
+    long_path: bool,
 }
 
 /// Boots `machine`, sees it forward, and returns dnsmasq's log.
 fn netboot(machine: Machine, site: &Site) -> String {
     let folder = tempfile::tempdir().unwrap();
-    let tree = folder.path().join("boot tree");
+    let tree = folder.path().join("boot tree".repeat(if site.long_path { 12 } else { 1 }));
     let default = write_config(&folder.path().join("default.toml"), "default");
     let network_flags = ["--subnet", "10.9.0.0/24", "--interface", "boot"];
     ringfence().arg("pxe").arg(&tree).args(network_flags).arg("--config").arg(default).succeeds();
@@ -124,8 +127,10 @@ fn pxelinux_prefers_the_boxs_own_file() {
 #[test]
 fn pxelinux_falls_back_to_the_default_beside_another_dhcp_server() {
     if is_root_or_skip("dnsmasq in a network namespace") {
-        let log =
-            netboot(bios_client(), &Site { plain_rom: true, default_only: true, proxy: true });
+        let log = netboot(
+            bios_client(),
+            &Site { plain_rom: true, default_only: true, proxy: true, ..Site::default() },
+        );
         assert!(log.contains("ldlinux.c32") && log.contains("proxy"), "{log}");
     }
 }
@@ -141,6 +146,15 @@ fn uefi_firmware_boots_the_image_itself() {
                 && !log.contains("ringfence.ipxe"),
             "{log}"
         );
+    }
+}
+
+#[test]
+fn uefi_firmware_falls_back_to_the_default_under_a_long_path() {
+    if is_root_or_skip("dnsmasq in a network namespace") {
+        let machine = Machine::new(Boot::Custom).firmware(Firmware::Uefi).pair(Nic::Virtio);
+        let site = Site { default_only: true, long_path: true, ..Site::default() };
+        netboot(machine.args(["-device", "virtio-rng-pci,addr=03.0"]), &site);
     }
 }
 
@@ -183,4 +197,30 @@ fn writing_the_tree_again_keeps_and_checks_its_configurations() {
     fs::write(tree.path().join(OWN_FILE), "ring = 7").unwrap();
     pxe().fails_saying(&[OWN_FILE, "line 1"]);
     pxe().args(["--subnet", "10.0.0.0"]).fails_saying(&["192.168.77.0/24"]);
+}
+
+#[test]
+fn files_that_no_box_would_get_draw_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    let warnings = |tree: &Path| {
+        let outcome = ringfence().arg("pxe").arg(tree).output().unwrap();
+        assert!(outcome.status.success());
+        String::from_utf8(outcome.stderr).unwrap()
+    };
+    for _ in 0..2 {
+        assert!(!warnings(folder.path()).contains("warning"));
+    }
+    let misnamed = ["ringfence.toml.txt", "Ringfence.toml", "box.toml", &format!("{OWN_FILE}.txt")];
+    for name in misnamed {
+        write_config(&folder.path().join(name), "meant");
+    }
+    let private = write_config(&folder.path().join(OWN_FILE), "private");
+    fs::set_permissions(private, fs::Permissions::from_mode(0o600)).unwrap();
+    let said = warnings(folder.path());
+    assert!(
+        misnamed.iter().all(|name| said.contains(&format!("no box will read {name};"))),
+        "{said}"
+    );
+    assert!(said.contains(&format!("not everyone may read {OWN_FILE}")), "{said}");
+    assert!(warnings(&folder.path().join("x".repeat(78))).contains("longer than 78 characters"));
 }

@@ -73,3 +73,15 @@ fn it_is_an_nx_compatible_efi_application() {
     assert_eq!((in_memory, in_file), (field(optional + 56, 4), IMAGE.len() as u64));
     assert!(entry_is_code);
 }
+
+/// shim's SBAT.md: lines of six fields, none of them empty, in a section of their own.
+#[test]
+fn it_names_its_generation_for_shim() {
+    let section = IMAGE.windows(8).position(|name| name == b".sbat\0\0\0").unwrap();
+    let [size, offset] = [16, 20].map(|offset| field(section + offset, 4) as usize);
+    let text = str::from_utf8(&IMAGE[offset..][..size]).unwrap().trim_end_matches('\0');
+    let lines: Vec<Vec<_>> = text.lines().map(|line| line.split(',').collect()).collect();
+    assert!(lines.iter().all(|fields| fields.len() == 6 && !fields.contains(&"")), "{text}");
+    assert_eq!((lines[0][0], lines[1][0]), ("sbat", "ringfence"));
+    assert_eq!(lines[1][4], env!("CARGO_PKG_VERSION"));
+}

@@ -34,7 +34,7 @@ pub(super) fn unpack(
 
     let archives = staging.join("archives");
     fs::create_dir_all(archives.join("partial"))?;
-    let settings = write_settings(source, state, &archives)?;
+    let settings = write_settings(tree, source, state, &archives)?;
     let apt_get = |arguments: &[&str], packages: &[&str]| {
         let mut command = Command::new("apt-get");
         command.current_dir(&archives).arg("-qq").arg("-c").arg(&settings);
@@ -66,19 +66,31 @@ pub(super) fn unpack(
     Ok(root)
 }
 
+/// The release that `tree` is taken from, if its packages name one other than the usual.
+pub(super) fn older_suite(tree: &Tree) -> Option<&'static str> {
+    let mut named = tree.packages.iter().filter_map(|package| Some(package.split_once('/')?.1));
+    named.find(|suite| !SUITES.contains(suite))
+}
+
 /// The host's proxy settings still apply; its sources, pins, installed packages and hooks do not.
-fn write_settings(source: Option<Source>, state: &Path, archives: &Path) -> Result<PathBuf> {
+fn write_settings(
+    tree: &Tree,
+    source: Option<Source>,
+    state: &Path,
+    archives: &Path,
+) -> Result<PathBuf> {
     fs::create_dir_all(state.join("lists/partial"))?;
     fs::create_dir_all(state.join("empty"))?;
     fs::write(state.join("status"), "")?;
     let mirror = mirror()?;
-    let entries = match source {
-        Some(source) => ["deb", "deb-src"].map(|kind| (kind, source.suite)),
-        None => SUITES.map(|suite| ("deb", suite)),
+    let entries = match (source, older_suite(tree)) {
+        (Some(source), _) => vec![("deb", source.suite), ("deb-src", source.suite)],
+        (None, Some(suite)) => vec![("deb", suite)],
+        (None, None) => SUITES.map(|suite| ("deb", suite)).into(),
     };
-    let sources = entries
+    let sources = (entries.into_iter())
         .map(|(kind, suite)| format!("{kind} [signed-by={KEYRING}] {mirror} {suite} main\n"));
-    fs::write(state.join("sources.list"), sources.concat())?;
+    fs::write(state.join("sources.list"), sources.collect::<String>())?;
 
     let path = state.join("apt.conf");
     let (state, archives) = (state.display(), archives.display());

@@ -23,7 +23,8 @@ const LAUNCHERS: &str = "launchers";
 pub struct Tree {
     /// Starts the name of the tree's folder.
     pub name: &'static str,
-    /// As `apt-get` spells them; `NAME/trixie-backports` picks a backport.
+    /// As `apt-get` spells them; `NAME/trixie-backports` picks a backport, and `NAME/bookworm`
+    /// takes the whole tree from Debian 12.
     pub packages: &'static [&'static str],
     /// Whether to unpack what the packages depend on, as programs need and plain data does not.
     pub dependencies: bool,
@@ -139,7 +140,8 @@ impl Tree {
         if staging.exists() {
             fs::remove_dir_all(&staging)?;
         }
-        let state = source.map_or("apt".into(), |source| format!("apt-{}", source.suite));
+        let suite = source.map(|source| source.suite).or_else(|| apt::older_suite(self));
+        let state = suite.map_or("apt".into(), |suite| format!("apt-{suite}"));
         let unpacked = apt::unpack(self, source, &cache.join(state), &staging)?;
         write_launchers(&unpacked)?;
         fs::rename(&unpacked, root)?;

@@ -101,7 +101,8 @@ pub struct MacTable {
 
 impl MacTable {
     /// The sizes of the blocks that a table takes from the heap.
-    pub const BLOCKS: [usize; 2] = [StationTable::BYTES, StationTable::PLACES * size_of::<Sighting>()];
+    pub const BLOCKS: [usize; 2] =
+        [StationTable::BYTES, StationTable::PLACES * size_of::<Sighting>()];
 
     /// An empty table that forgets a station after more than `ageing` seconds of silence.
     /// `seed` must be hard for the stations to guess.

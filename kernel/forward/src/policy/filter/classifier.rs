@@ -212,7 +212,11 @@ impl<'a> Builder<'a> {
     }
 
     /// Walks up a field's values, and makes a class wherever the set of matching rules changes.
-    fn sweep(&mut self, field: Field, counts: impl Fn(&Pattern, Span) -> bool) -> Result<Steps, HeapFull> {
+    fn sweep(
+        &mut self,
+        field: Field,
+        counts: impl Fn(&Pattern, Span) -> bool,
+    ) -> Result<Steps, HeapFull> {
         let index = field as usize;
         let patterns = self.groups.iter().copied().flatten();
         let mut edges = heap::with_capacity(2 * patterns.filter_map(|it| it.spans[index]).count())?;

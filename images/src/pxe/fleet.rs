@@ -1,0 +1,54 @@
+//! Checks the configurations that lie in a tree, and warns of those that no box would get.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::Result;
+use ringfence_boot::names;
+
+use crate::payload::CONFIG_NAME;
+use crate::{check, stdio, sysfs};
+
+/// Firmware built on EDK II keeps 126 characters of a TFTP error. Under a longer folder than this,
+/// those of "file FOLDER/ringfence-aa-bb-cc-dd-ee-ff.toml not found" lose their last words.
+const LONGEST_FOLDER: usize = 78;
+const READABLE_BY_ALL: u32 = 0o004;
+
+pub fn check(folder: &Path) -> Result<()> {
+    for path in sysfs::entries(folder).into_iter().filter(|path| !path.is_dir()) {
+        let name = sysfs::name(&path);
+        let mac = name.strip_prefix("ringfence-").and_then(|rest| rest.strip_suffix(".toml"));
+        if name == CONFIG_NAME || mac.is_some_and(is_mac) {
+            if path.metadata().is_ok_and(|file| file.permissions().mode() & READABLE_BY_ALL == 0) {
+                stdio::warn(format_args!(
+                    "not everyone may read {name}, so the server may refuse it, which \
+                     pxelinux takes for absence; run chmod a+r on it"
+                ));
+            }
+        } else if names::is_lookalike(&name) {
+            stdio::warn(format_args!(
+                "no box will read {}; spell it {CONFIG_NAME}, or like \
+                 ringfence-aa-bb-cc-dd-ee-ff.toml",
+                name.escape_debug()
+            ));
+        }
+        if mac.is_some() {
+            check::read(&path, "")?;
+        }
+    }
+    if folder.as_os_str().len() > LONGEST_FOLDER {
+        stdio::warn(format_args!(
+            "the folder's path is longer than {LONGEST_FOLDER} characters, so UEFI firmware \
+             cuts the server's \"not found\" short; with a server other than dnsmasq, or an image of \
+             release 0.1, a box that has no file of its own may then refuse to forward"
+        ));
+    }
+    Ok(())
+}
+
+/// Whether `text` is an address as boxes spell it.
+fn is_mac(text: &str) -> bool {
+    let is_octet =
+        |text: &str| u8::from_str_radix(text, 16).is_ok_and(|octet| format!("{octet:02x}") == text);
+    text.split('-').count() == 6 && text.split('-').all(is_octet)
+}

@@ -1,0 +1,53 @@
+//! Loads the configuration that the boot code found, and says where it came from.
+
+#![forbid(unsafe_code)]
+
+use crate::memory;
+use alloc::format;
+use alloc::string::{String, ToString};
+use log::{info, warn};
+use ringfence_boot::BootInfo;
+use ringfence_config::{Config, MAX_FILE_BYTES};
+
+/// The configuration; or what is wrong with it, and the few settings under which to say so.
+pub fn load(info: &BootInfo) -> (Config, Option<String>) {
+    info.notes.iter().for_each(|note| info!("configuration: {note}"));
+    let command_line = info.command_line.trim();
+    if !command_line.is_empty() {
+        info!("command line: {command_line}");
+    }
+    let file = memory::configuration(MAX_FILE_BYTES + 1);
+    let loaded = check_search(info, file).and_then(|()| {
+        ringfence_config::load(file, command_line).map_err(|error| error.to_string())
+    });
+    match loaded {
+        Ok(config) => (config, None),
+        Err(problem) => (
+            ringfence_config::recover(file, command_line),
+            Some(format!("bad configuration: {problem}")),
+        ),
+    }
+}
+
+/// Refuses if `file` may not be the configuration that was meant.
+fn check_search(info: &BootInfo, file: Option<&[u8]>) -> Result<(), String> {
+    if let Some(cause) = &info.unreadable {
+        return Err(cause.to_string());
+    }
+    // A new stick carries a template, so a file that an editor misnames lands beside one.
+    let sets_nothing =
+        || ringfence_config::load(file, "").is_ok_and(|set| set == Config::default());
+    match info.lookalike() {
+        Some(other) if sets_nothing() => {
+            return Err(format!(
+                "{other} looks like the configuration, but is not read under that name or in that \
+                 place; make it ringfence.toml in the root of the disk, or correct its name on the \
+                 server or in the boot entry, or remove it"
+            ));
+        }
+        Some(other) => warn!("configuration: {other} is ignored; rename it if it is the one meant"),
+        None if file.is_none() => info!("configuration: there is no file, so the defaults apply"),
+        None => {}
+    }
+    Ok(())
+}

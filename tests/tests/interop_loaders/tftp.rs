@@ -1,0 +1,72 @@
+//! A tree from `ringfence pxe` with mistakes in it, under each network loader.
+
+use std::fs;
+use std::path::Path;
+
+use ringfence_lab::{Boot, Firmware, Machine, Nic};
+use ringfence_tests::{Outcome, TestBox, boot, ringfence};
+use tempfile::TempDir;
+
+use crate::disks::write_files;
+use crate::{assert_filters_as, assert_is_the_default_wire, assert_refuses, config};
+
+/// The stem of the file for the address that QEMU gives its first port.
+const OWN: &str = "ringfence-52-54-00-12-34-56";
+
+type Client = (Firmware, &'static str);
+const PXELINUX: Client = (Firmware::Bios, "pxelinux.0");
+const IPXE_ON_A_BIOS: Client = (Firmware::Bios, "ringfence.ipxe");
+const IPXE_ON_UEFI: Client = (Firmware::Uefi, "ringfence.ipxe");
+const UEFI: Client = (Firmware::Uefi, "ringfence.efi");
+
+/// A tree that has the template as its `ringfence.toml`, and then `files`.
+fn tree(files: &[(&str, &[u8])]) -> TempDir {
+    let tree = tempfile::tempdir().unwrap();
+    ringfence().arg("pxe").arg(tree.path()).succeeds();
+    write_files(tree.path(), files);
+    tree
+}
+
+fn netboot(root: &Path, (firmware, file): Client) -> TestBox {
+    let network = Boot::Network { root: root.into(), file: file.into() };
+    boot(Machine::new(network).firmware(firmware).pair(Nic::Virtio))
+}
+
+#[test]
+#[ignore = "run by make interop"]
+fn the_template_never_stands_in_for_a_file_that_an_editor_misnamed() {
+    let tree = tree(&[("ringfence.toml.txt", &config("meant"))]);
+    for client in [PXELINUX, IPXE_ON_A_BIOS, IPXE_ON_UEFI, UEFI] {
+        assert_refuses(&netboot(tree.path(), client), "ringfence.toml.txt looks like");
+    }
+}
+
+#[test]
+#[ignore = "run by make interop"]
+fn the_fleets_file_never_stands_in_for_a_boxs_own_that_is_misnamed() {
+    let misnamed = "ringfence-52:54:00:12:34:56.toml";
+    let tree = tree(&[("ringfence.toml", &config("fleet")), (misnamed, &config("own"))]);
+    for client in [PXELINUX, IPXE_ON_A_BIOS, UEFI] {
+        assert_refuses(&netboot(tree.path(), client), &format!("{misnamed} looks like"));
+    }
+}
+
+#[test]
+#[ignore = "run by make interop"]
+fn a_lookalike_beside_the_file_is_not_joined_to_it() {
+    let (own, other) = (format!("{OWN}.toml"), format!("{OWN}.txt"));
+    let tree = tree(&[(&own, &config("own")), (&other, b"not TOML")]);
+    for client in [PXELINUX, IPXE_ON_A_BIOS] {
+        let lab = netboot(tree.path(), client);
+        assert_filters_as(&lab, "own");
+        lab.console().wait_for(&format!("{other} is ignored")).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "run by make interop"]
+fn a_server_with_no_file_at_all_gives_uefi_the_default_wire() {
+    let tree = tree(&[]);
+    fs::remove_file(tree.path().join("ringfence.toml")).unwrap();
+    assert_is_the_default_wire(&netboot(tree.path(), UEFI));
+}
