@@ -3,10 +3,12 @@
 #![forbid(unsafe_code)]
 
 use crate::{configuration, console, cores, cpu, firmware, heap, memory, panic, run, stage};
+use alloc::string::String;
 use core::time::Duration;
 use log::{error, info, warn};
 use ringfence_appliance::{Appliance, Host};
 use ringfence_boot::BootInfo;
+use ringfence_config::Config;
 use ringfence_kernel::acpi::Tables;
 use ringfence_kernel::watchdog::Watchdog;
 use ringfence_manage::Operator;
