@@ -2,14 +2,12 @@
 //!
 //! Ids and registers: Xen, xen/drivers/passthrough/vtd/quirks.c, pci_vtd_quirk.
 
-use super::header::{self, aer, vendor};
+use super::header::{self, INTEL, aer, vendor};
 use super::{Bus, Function, Weakness};
 use alloc::vec::Vec;
 use core::fmt;
 use ringfence_base::Mmio;
 use ringfence_types::PciAddress;
-
-pub(crate) const INTEL: u16 = 0x8086;
 
 const VTUNCERRMSK: usize = 0x1ac;
 const VTUNCERRMSK_SPEC_ERRORS: u32 = 1 << 31;

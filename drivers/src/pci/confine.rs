@@ -1,7 +1,6 @@
 //! Making sure that all of a port's requests reach the IOMMU, under the port's own id.
 
-use super::chipset::INTEL;
-use super::header::{acs, ats, express};
+use super::header::{INTEL, acs, ats, express};
 use super::{ConfineError, Function};
 use alloc::vec::Vec;
 use core::fmt;

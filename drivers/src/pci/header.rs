@@ -17,6 +17,9 @@ pub const HEADER_BRIDGE: u8 = 1;
 pub const HEADER_MULTIFUNCTION: u8 = 1 << 7;
 pub const CAPABILITIES: usize = 0x34;
 
+/// Intel's vendor id.
+pub const INTEL: u16 = 0x8086;
+
 pub const CLASS_ETHERNET: u16 = 0x0200;
 pub const CLASS_HOST_BRIDGE: u16 = 0x0600;
 pub const CLASS_ISA_BRIDGE: u16 = 0x0601;

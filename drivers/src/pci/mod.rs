@@ -15,12 +15,12 @@ mod header;
 
 pub use bus::Bus;
 pub use chipset::ChipsetMask;
-pub(crate) use chipset::INTEL;
 pub use confine::{AcsControls, Weakness};
 pub use ecam::EcamRegion;
 pub use endpoint::Endpoint;
 pub use error::{ConfineError, PciError};
 pub use function::Function;
+pub(crate) use header::INTEL;
 
 #[doc(hidden)]
 pub use crate::compat::Refusal;

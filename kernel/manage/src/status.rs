@@ -5,7 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
-use ringfence_config::Protection;
+use ringfence_config::{Protection, StaticAddress};
 use ringfence_types::{MacAddress, PciAddress};
 
 /// The state of the whole box at one moment.
@@ -215,6 +215,24 @@ impl fmt::Display for Latency {
             write!(f, "latency in ns: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}")
         } else {
             f.write_str("no latency, as none of its own frames came back")
+        }
+    }
+}
+
+/// The management port's address, and what it has served.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ManagementStatus {
+    pub address: Option<StaticAddress>,
+    pub served: u64,
+    pub refused: u64,
+    pub syslog_lost: u64,
+}
+
+impl fmt::Display for ManagementStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.address {
+            Some(own) => write!(f, "management: http://{}/", own.address),
+            None => f.write_str("management: no address yet"),
         }
     }
 }

@@ -6,9 +6,12 @@
 //! The two sides of a copy may overlap. The bytes that result are then unspecified, and no others
 //! are touched.
 
+use crate::Simd;
 use crate::simd::Chunk;
-use crate::{SLOT_REACH, Simd};
 use core::arch::x86_64::{__m128i, __m256i};
+
+/// How far past a slot's start a copy may reach. A longer one copies nothing.
+pub const SLOT_REACH: usize = 10 << 10;
 
 /// Copies exactly `len` bytes.
 ///

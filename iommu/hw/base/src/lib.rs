@@ -30,6 +30,7 @@ mod virtual_time;
 pub use circular::CircularArray;
 pub use claims::ClaimError;
 pub use clock::{Clock, TimeSource, TimedOut, yield_now};
+pub use copy::SLOT_REACH;
 #[cfg(feature = "unchecked")]
 pub use host::HostMemory;
 pub use machine::{Machine, OutOfMemory};
@@ -41,7 +42,7 @@ pub use pool::{Descriptors, DeviceReads, DeviceWrites, Direction, Pool};
 pub use simd::Simd;
 #[doc(hidden)]
 pub use simd::{Chunk, splat, store_shared};
-pub use slots::{SLOT_REACH, Slots};
+pub use slots::Slots;
 #[cfg(feature = "unchecked")]
 pub use virtual_time::VirtualTime;
 

@@ -1,10 +1,7 @@
 //! Frame buffers as the CPU sees them: copied to and from, never borrowed.
 
-use crate::{DeviceReads, DeviceWrites, Direction, Pool, Simd, copy};
+use crate::{DeviceReads, DeviceWrites, Direction, Pool, SLOT_REACH, Simd, copy};
 use core::ptr::NonNull;
-
-/// How far past a slot's start a copy may reach. A longer one copies nothing.
-pub const SLOT_REACH: usize = 10 << 10;
 
 /// Evenly spaced buffers in a pool, indexed by a free-running cursor.
 pub struct Slots<D> {

@@ -6,7 +6,6 @@ mod server;
 mod syslog;
 
 use alloc::vec::Vec;
-use core::fmt;
 use core::net::Ipv4Addr;
 use core::time::Duration;
 
@@ -18,6 +17,7 @@ use smoltcp::wire::{EthernetAddress, Ipv4Cidr};
 
 use crate::journal::Journal;
 use crate::report::Observer;
+use crate::status::ManagementStatus;
 use device::{Buffers, Device};
 use server::Server;
 pub(crate) use server::{BUFFER_BYTES, CONNECTIONS};
@@ -26,23 +26,6 @@ use syslog::Syslog;
 /// Short, because a switch port often drops frames for a while after its link has come up.
 const DHCP_RETRY: smoltcp::time::Duration = smoltcp::time::Duration::from_secs(2);
 const GROUP_BIT: u8 = 1;
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct ManagementStatus {
-    pub address: Option<StaticAddress>,
-    pub served: u64,
-    pub refused: u64,
-    pub syslog_lost: u64,
-}
-
-impl fmt::Display for ManagementStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.address {
-            Some(own) => write!(f, "management: http://{}/", own.address),
-            None => f.write_str("management: no address yet"),
-        }
-    }
-}
 
 pub(crate) struct Network {
     settings: Management,

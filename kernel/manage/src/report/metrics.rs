@@ -7,7 +7,7 @@ use core::fmt::{Result, Write};
 
 use super::{Part, Snapshot};
 use crate::escape::LabelValue;
-use crate::network::ManagementStatus;
+use crate::status::ManagementStatus;
 use crate::{GeneratorStatus, PortStatus, VERSION};
 
 /// A metric's name after `ringfence_`, its help, and how to read it.

@@ -14,7 +14,7 @@ use core::time::Duration;
 use ringfence_config::{Config, Rule};
 use ringfence_types::PciAddress;
 
-use crate::network::ManagementStatus;
+use crate::status::ManagementStatus;
 use crate::{GeneratorPace, PortStatus, Status, Subject};
 
 /// A slice stops writing pieces once it has this much.
