@@ -37,8 +37,7 @@ pub(crate) fn link(link: LinkStatus) -> String {
         _ if !link.up => "down".into(),
         0 => "up".into(),
         mbps @ 1..1000 => format!("up {mbps}M"),
-        mbps if mbps.is_multiple_of(1000) => format!("up {}G", mbps / 1000),
-        mbps => format!("up {}.{}G", mbps / 1000, mbps % 1000 / 100),
+        mbps => format!("up {}G", f64::from(mbps) / 1000.0),
     }
 }
 
@@ -50,6 +49,12 @@ mod tests {
     fn counts_keep_three_digits() {
         let shown = [0, 999, 1000, 1059, 14_880_952, 999_999, u64::MAX].map(scaled);
         assert_eq!(shown, ["0", "999", "1.00 k", "1.05 k", "14.8 M", "999 k", "18.4 E"]);
+    }
+
+    #[test]
+    fn a_speed_has_a_fraction_only_if_it_needs_one() {
+        let shown = [0, 100, 1000, 2500, 10_000].map(|mbps| link(LinkStatus { up: true, mbps }));
+        assert_eq!(shown, ["up", "up 100M", "up 1G", "up 2.5G", "up 10G"]);
     }
 
     #[test]

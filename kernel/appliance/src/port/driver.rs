@@ -5,7 +5,6 @@ use crate::device::{Driver, Trouble};
 use alloc::rc::Rc;
 use alloc::string::ToString;
 use core::convert::Infallible;
-use core::fmt;
 use core::time::Duration;
 use ringfence_base::{Clock, DmaPermit};
 use ringfence_drivers::nic::{Link, Nic, NicError};
@@ -142,10 +141,12 @@ impl PortDriver {
         }
         self.enter(if link.up { QueuePhase::Up } else { QueuePhase::NoLink }).await;
         self.port.card.borrow_mut().link = link;
-        if link.up {
-            log::info!("{}: link up{}", self.port.device, Speed(link.mbps));
-        } else {
-            log::warn!("{}: link down", self.port.device);
+        let port = &self.port.device;
+        match link.mbps {
+            _ if !link.up => log::warn!("{port}: link down"),
+            0 => log::info!("{port}: link up"),
+            mbps @ ..1000 => log::info!("{port}: link up, {mbps} Mbit/s"),
+            mbps => log::info!("{port}: link up, {} Gbit/s", f64::from(mbps) / 1000.0),
         }
     }
 
@@ -171,20 +172,6 @@ impl PortDriver {
         let followed = || self.port.all_queues_are(phase);
         if self.clock.until(CORE_DEADLINE, POLL_INTERVAL, followed).await.is_err() {
             panic!("a core that forwards for {} has hung", self.port.device);
-        }
-    }
-}
-
-/// A link's speed after a comma, or nothing if it has none.
-struct Speed(u32);
-
-impl fmt::Display for Speed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.0 / 1000, self.0 % 1000) {
-            (0, 0) => Ok(()),
-            (0, mbps) => write!(f, ", {mbps} Mbit/s"),
-            (gbps, 0) => write!(f, ", {gbps} Gbit/s"),
-            (gbps, mbps) => write!(f, ", {gbps}.{} Gbit/s", mbps / 100),
         }
     }
 }

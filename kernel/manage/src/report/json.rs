@@ -52,7 +52,7 @@ fn separate(index: usize, out: &mut String) {
 
 fn head(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
     let status = &snapshot.status;
-    write!(out, r#"{{"version":"{VERSION}","uptime_ms":{},"#, snapshot.uptime.as_millis() as u64)?;
+    write!(out, r#"{{"version":"{VERSION}","uptime_ms":{},"#, snapshot.uptime.as_millis())?;
     write!(out, r#""forwarding":{},"#, snapshot.is_forwarding())?;
     write!(
         out,

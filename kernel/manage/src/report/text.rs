@@ -102,7 +102,7 @@ pub(crate) fn generator(snapshot: &Snapshot) -> Vec<String> {
     let Some(status) = &snapshot.status.generator else { return Vec::new() };
     let GeneratorStatus { sent, received, lost, reordered, frames_per_second: rate, .. } = status;
     let state = if status.finished { "finished" } else { "running" };
-    let mpps = format!("{}.{:06} Mpps", rate / 1_000_000, rate % 1_000_000);
+    let mpps = format!("{:.6} Mpps", *rate as f64 / 1e6);
     let mut lines = vec![
         format!(
             "generator {state}: sent {sent}, received {received}, lost {lost}, reordered {reordered}"
