@@ -83,7 +83,8 @@ impl WriteBack {
     }
 }
 
-/// Which receive descriptors are ordinary: each a whole frame, undamaged, of a length within bounds.
+/// The test for an ordinary receive descriptor: one whole, undamaged frame whose length is within
+/// bounds.
 #[derive(Clone, Copy, Debug)]
 pub struct FrameRule {
     status_mask: u32,

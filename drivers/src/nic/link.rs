@@ -19,7 +19,8 @@ impl Link {
     }
 }
 
-/// Serial links come up within a second, and Snabb found that one that has not after two needs help.
+/// A serial link comes up within a second. Snabb found that one which is still down after two has
+/// to be set up again.
 pub(super) const SERIAL_PATIENCE: Duration = Duration::from_secs(2);
 /// Intel allows twisted pair nine seconds (Linux ixgbe_type.h, IXGBE_LINK_UP_TIME). Setting a link
 /// up starts its negotiation again, so patience must grow beyond that for every medium.

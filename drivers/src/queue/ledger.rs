@@ -55,7 +55,8 @@ impl Ledger {
         self.posted += total;
     }
 
-    /// The first cursor from `end` on that follows a frame's last segment, and that segment's length.
+    /// Moves `end` on until a frame's last segment lies just before it. Returns that cursor, and
+    /// the segment's length.
     #[inline(always)]
     pub(super) fn frame_end_from(&self, mut end: u32) -> (u32, u32) {
         while self.lengths[end.wrapping_sub(1)] & CONTINUES != 0 {

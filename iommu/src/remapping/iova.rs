@@ -31,7 +31,7 @@ pub(super) struct IovaSpace {
 }
 
 impl IovaSpace {
-    /// IovaAllocator at the top of `bits` bits, clear of `avoid`.
+    /// Addresses at the top of `bits` bits, clear of `avoid`.
     pub(super) fn new(bits: u8, avoid: impl Iterator<Item = Range<u64>>) -> Arc<Self> {
         let mut usable: RangeSet = RangeSet::new();
         usable.insert(SMALLEST_CLAIM..u64::MAX);

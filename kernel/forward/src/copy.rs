@@ -33,7 +33,8 @@ impl BridgePort {
 
 /// Receive queues that share their outputs: one direction of a wire, or a bridge.
 struct Route {
-    /// With the number by which stages know each one's port. A bridge's are in its outputs' order.
+    /// Each receive queue, with the number by which stages know its port. In a bridge, the n-th
+    /// input and the n-th output are the same port.
     inputs: Vec<(usize, BufferedReceiver)>,
     outputs: Box<[Output]>,
     /// The transmitter of the first output. Those of the others follow it.

@@ -6,7 +6,8 @@ use core::time::Duration;
 /// Queues that one core moves frames between.
 pub trait Lane: Send {
     /// Handles one batch from each receive queue, and says how many frames that was. This is the
-    /// packet path: it never waits, allocates, locks or reads a register.
+    /// packet path: it never waits, allocates, locks or reads a register. The exception is a lane
+    /// whose buffers are [mapped per frame](crate::MappedPerFrame), since the IOMMU does all four.
     fn poll(&mut self) -> u32;
 
     /// Follows requests and publishes counters. Call it about every millisecond.

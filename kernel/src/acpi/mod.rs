@@ -95,7 +95,8 @@ pub struct Tables {
     pub hpet: Option<u64>,
     /// The watchdog.
     pub wdat: Option<Wdat>,
-    /// The DMAR table, whole and unchecked: the IOMMU driver judges it.
+    /// Kept for release 0.1. An IOMMU's table now comes from [`table`].
+    #[doc(hidden)]
     pub dmar: Option<Vec<u8>>,
     /// Why tables were left out.
     pub errors: Vec<Error>,

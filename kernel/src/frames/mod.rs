@@ -1,11 +1,11 @@
 //! Hands out physical memory.
 
-mod slots;
+mod free_list;
 
 use core::iter;
 use core::ops::Range;
+use free_list::FreeList;
 use ringfence_types::RangeSet;
-use slots::Slots;
 
 /// The size of a small page.
 pub const PAGE: u64 = 4096;
@@ -24,7 +24,7 @@ pub fn pages_around(range: Range<u64>) -> Range<u64> {
 ///
 /// The lowest fit is always taken. Boot ROMs keep their rings at the top of memory, where a NIC
 /// that they left running may still write, and small blocks stay together, sparing aligned ones.
-pub struct Frames(RangeSet<Slots>);
+pub struct Frames(RangeSet<FreeList>);
 
 impl Default for Frames {
     fn default() -> Self {

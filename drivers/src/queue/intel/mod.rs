@@ -161,7 +161,7 @@ impl IntelTx {
         self.tail.write(self.ring.index(ledger.next));
     }
 
-    /// Requests a report on the frame whose segment lies before `cursor`.
+    /// Requests a report on the frame that the segment just before `cursor` belongs to.
     #[inline(always)]
     fn request_report(&mut self, ledger: &Ledger, cursor: u32) {
         let (end, len) = ledger.frame_end_from(cursor);

@@ -105,8 +105,8 @@ impl IntelTx {
         let reported = self.reclaim(ledger);
         let mut passed =
             if ledger.pending() > 0 { self.passed_by_head(ledger).unwrap_or(0) } else { 0 };
-        // The head of a card that has reset itself is zero, however far it had come. If it had really
-        // passed a descriptor whose report is awaited, that report would have arrived.
+        // The head of a card that has reset itself is zero, however far it had come. If it had
+        // really passed a descriptor whose report is awaited, that report would have arrived.
         let head_is_zero = self.ring.index(ledger.oldest.wrapping_add(passed)) == 0;
         let awaited = self.reports[self.oldest_report].wrapping_sub(ledger.oldest);
         if head_is_zero && self.oldest_report != self.next_report && passed >= awaited {

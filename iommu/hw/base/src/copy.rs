@@ -97,7 +97,8 @@ unsafe fn frames_in<C: Chunk, const HEAD: usize>(
 ) {
     let count = if HEAD > 0 { lengths.len().min(heads.len()) } else { lengths.len() };
     let rest_of = |index: usize| (lengths[index] as usize).wrapping_sub(HEAD);
-    // A rest of up to 64 bytes needs no other bound, unless the head nearly fills the slot.
+    // If 32 to 64 bytes follow the head, they lie within the slot with no further check, unless the
+    // head itself nearly fills the slot.
     let is_short = |rest: usize| HEAD + 64 <= SLOT_REACH && rest.wrapping_sub(32) <= 32;
     // SAFETY: no copy ends past a slot's reach, and each routine gets a length that it accepts.
     unsafe {

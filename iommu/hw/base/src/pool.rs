@@ -117,7 +117,8 @@ impl Pool<Descriptors> {
     }
 
     /// The start of its first `len` bytes, for crates that hold a descriptor format. They stay
-    /// valid for as long as any clone of the pool lives, and every access to them must be volatile or assembly.
+    /// valid for as long as any clone of the pool lives, and every access to them must be volatile
+    /// or assembly.
     #[doc(hidden)]
     pub fn as_ptr(&self, len: usize) -> core::ptr::NonNull<u8> {
         self.pages.range(0, len)

@@ -89,8 +89,8 @@ pub trait Chunk: Copy {
 /// what the hardware does, so unlike [`Chunk::store`] it cannot be a data race.
 ///
 /// # Safety
-/// At `offset` from `base` lie 128 writable bytes to which
-/// there is no reference, and the CPU has AVX2.
+/// At `offset` from `base` lie 128 writable bytes to which there is no reference, and the CPU has
+/// AVX2.
 #[inline]
 #[target_feature(enable = "avx2")]
 pub unsafe fn store_shared(base: *mut u8, offset: usize, vectors: [__m256i; 4]) {

@@ -15,7 +15,8 @@ use ringfence_forward::{Geometry, MappedOnce, MappedPerFrame, ZeroCopyLane};
 use ringfence_manage::{Status, WireStatus};
 use ringfence_types::PageSize;
 
-/// What a domain notes about a buffer that is mapped on its own, and its share of the IOMMU's tables.
+/// The heap that one per-frame mapping takes: the domain's record of it, and its share of the page
+/// tables.
 const BYTES_PER_MAPPING: usize = 192;
 
 pub(super) fn plan(config: &Config, host: &Host) -> Vec<Plan> {

@@ -16,7 +16,7 @@ pub struct BufferedReceiver {
     pub(super) slots: Slots<DeviceWrites>,
     pub(super) geometry: Geometry,
     granted: Iova,
-    /// The buffers beyond the first of the frame that was last looked at, if it was chained.
+    /// If the frame that was last looked at fills several buffers, how many follow its first.
     chained: u32,
 }
 
@@ -38,8 +38,9 @@ impl BufferedReceiver {
         self.slots.simd()
     }
 
-    /// Fills `lengths` with those of the oldest frames, which stay queued: ordinary ones, or a
-    /// single one of several buffers. Flawed frames are counted and dropped here.
+    /// Writes the lengths of the oldest frames to `lengths`, and leaves the frames queued. The
+    /// result is either a run of frames with one buffer each, or a single frame with several. A
+    /// frame that no port can send is counted and dropped here.
     #[inline(always)]
     pub(crate) fn look(&mut self, lengths: &mut [u32]) -> Option<BatchCount> {
         if !self.receiver.is_running() {

@@ -13,7 +13,7 @@ const SLOT: usize = Geometry::TRANSMIT_SLOT;
 
 /// A transmitter with a pool that only its own card can reach, and only to read.
 ///
-/// Frames are put in between [`BufferedTransmitter::begin`] and [`BufferedTransmitter::flush`], a batch at most.
+/// Up to a batch of frames is put in between a call of `begin` and one of `flush`.
 pub struct BufferedTransmitter {
     transmitter: Transmitter,
     slots: Slots<DeviceReads>,
@@ -29,8 +29,8 @@ pub struct BufferedTransmitter {
 }
 
 impl BufferedTransmitter {
-    /// `pool` is laid out by [`Geometry::transmit`] for the transmitter's ring, and its card sees it at
-    /// `granted`.
+    /// `pool` is laid out by [`Geometry::transmit`] for the transmitter's ring, and its card sees
+    /// it at `granted`.
     pub fn new(
         transmitter: Transmitter,
         pool: Pool<DeviceReads>,
@@ -68,8 +68,9 @@ impl BufferedTransmitter {
         self.staged + len.div_ceil(SLOT) as u32 <= self.room
     }
 
-    /// The first of `lengths` that surely fit now, if each grows by `growth`. The rest can wait for
-    /// room. A closed port takes them all, to drop them.
+    /// Counts the frames at the start of `lengths` that fit now, even if each grows by `growth`
+    /// bytes. The others can wait for room. A port that is down admits them all, so that they are
+    /// dropped and counted.
     #[inline(always)]
     pub(crate) fn admit(&self, lengths: &[u32], growth: usize) -> BatchCount {
         let (mut admitted, mut slots) = (BatchCount::default(), 0);

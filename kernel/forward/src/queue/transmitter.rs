@@ -87,8 +87,8 @@ impl Transmitter {
             self.moved_at = now;
         }
         self.counters.traffic = sent;
-        // The stall is measured up to the last look at the head register, and not up to now, so that
-        // a core that was held up does not blame the card.
+        // The stall is measured up to the last look at the head register, and not up to now, so
+        // that a core that was held up does not blame the card.
         self.control.publish(self.counters, self.still_since.saturating_sub(self.moved_at));
         freed
     }

@@ -75,7 +75,9 @@ impl Buffers for MappedOnce {
     }
 }
 
-/// A pool whose buffers are each mapped for one card while it has them, as Linux does.
+/// A pool whose buffers are each mapped for one card while it has them, as Linux does. This is a
+/// baseline for measurement: each change takes the domain's lock, may allocate, and may wait for an
+/// invalidation.
 pub struct MappedPerFrame {
     geometry: Geometry,
     pool: Pool<DeviceWrites>,
@@ -105,7 +107,7 @@ impl MappedPerFrame {
         self.pool.part(self.geometry.slot(cursor), self.geometry.stride)
     }
 
-    fn note(&mut self, cursor: u32, start: Iova) -> Iova {
+    fn record(&mut self, cursor: u32, start: Iova) -> Iova {
         self.mapped_at[cursor] = Some(start);
         start.offset(self.geometry.lead)
     }
@@ -122,7 +124,7 @@ impl Buffers for MappedPerFrame {
 
     fn grant(&mut self, cursor: u32) -> Result<BufferRun, MapError> {
         let start = self.pages(cursor).grant(&*self.receiver)?;
-        Ok(BufferRun { first: self.note(cursor, start), stride: 0, count: 1 })
+        Ok(BufferRun { first: self.record(cursor, start), stride: 0, count: 1 })
     }
 
     fn revoke(&mut self, cursor: u32) -> Result<(), MapError> {
@@ -132,7 +134,7 @@ impl Buffers for MappedPerFrame {
 
     fn lend(&mut self, cursor: u32) -> Result<Iova, MapError> {
         let start = self.pages(cursor).lend(&*self.sender)?;
-        Ok(self.note(cursor, start))
+        Ok(self.record(cursor, start))
     }
 
     fn recall(&mut self, cursor: u32, count: u32) -> Result<(), MapError> {

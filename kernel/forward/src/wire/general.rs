@@ -9,7 +9,7 @@ use ringfence_stage::DropCause;
 use ringfence_types::BatchCount;
 
 pub(super) struct GeneralPath {
-    /// What goes to the transmit queue with the next doorbell. It never outgrows its first capacity.
+    /// The next batch for the transmit queue. It has room for a whole ring, and never grows.
     segments: Vec<Segment>,
     /// Buffers that were not sent. They are freed in their turn, behind those that were.
     dropped: CircularArray<bool>,
@@ -108,8 +108,9 @@ impl GeneralPath {
         self.dropped_buffers
     }
 
-    /// How many buffers from `oldest` up to `end` are free, now that `sent` more have been sent:
-    /// those, and the dropped ones among and right behind them.
+    /// How many of the buffers from `oldest` up to `end` can be freed, now that the card has sent
+    /// `sent` more. Buffers are freed in order, so the count includes those of dropped frames that
+    /// lie between the sent ones or directly after them.
     #[inline(always)]
     pub(super) fn with_dropped(&mut self, sent: u32, oldest: u32, end: u32) -> u32 {
         if self.dropped_buffers == 0 { sent } else { self.free_dropped(sent, oldest, end) }

@@ -24,10 +24,11 @@ pub struct ZeroCopyLane<B> {
     buffers: B,
     batch_size: u32,
     simd: Simd,
-    /// The next buffers, as far as both queues are known to allow the fast path. It saves asking
-    /// them for each batch. Whatever else uses the queues empties it.
+    /// The buffers that the fast path may forward next: they are posted, and the peer has room for
+    /// them. Keeping this saves asking both queues for each batch. Any other use of the queues
+    /// empties it, so that it is worked out again.
     fast_run: BufferRun,
-    /// How many segments may be pending before a busy wire reclaims them.
+    /// A busy wire looks for sent buffers once this many segments are pending.
     reclaim_threshold: u32,
     /// The oldest buffer that is not yet free to be posted again.
     freed: u32,
@@ -125,7 +126,8 @@ impl<B: Buffers> Lane for ZeroCopyLane<B> {
             #[inline(always)]
             |lane| {
                 let frames = lane.forward_fast().unwrap_or_else(|| lane.forward_general());
-                // A busy wire lets sent buffers gather, and spares itself a look at the card's ring.
+                // A look at the transmit ring can miss the cache, so a busy wire looks only once
+                // enough frames are pending.
                 let is_busy = frames >= lane.batch_size;
                 if !is_busy || lane.transmitter.queue.pending() >= lane.reclaim_threshold {
                     let sent = lane.transmitter.reclaim();

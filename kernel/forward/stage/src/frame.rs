@@ -48,7 +48,8 @@ impl Frame<'_> {
         self.heads.head_mut(self.index)
     }
 
-    /// Puts `bytes` in the place of a range of the head. An empty range inserts, and no bytes remove.
+    /// Replaces a range of the head with `bytes`. To insert, give an empty range; to remove, give
+    /// no bytes.
     pub fn splice(&mut self, range: Range<usize>, bytes: &[u8]) -> Result<(), ResizeError> {
         let old_len = self.head().len();
         let removed = self.head().get(range.clone()).ok_or(ResizeError::OutsideHead)?.len();

@@ -7,7 +7,7 @@ use log::Level;
 use super::Colour::{self, *};
 use super::Pen;
 use super::layout::{DETAIL_INDENT, Row};
-use super::rates::{Rates, Traffic};
+use super::rates::{PortRates, Rates};
 use crate::journal::Journal;
 use crate::report::Snapshot;
 use crate::{LogLine, PortStatus, VERSION, units};
@@ -87,7 +87,7 @@ fn link_column(pen: &Pen) -> usize {
     pen.cells.len().saturating_sub(TABLE_WIDTH).min(MAX_PORT_WIDTH)
 }
 
-fn port(mut pen: Pen, port: &PortStatus, rates: Traffic) {
+fn port(mut pen: Pen, port: &PortStatus, rates: PortRates) {
     pen.text(LightGrey, &format!("{} ", port.address));
     pen.text(White, port.name.as_deref().unwrap_or_default());
     // A long name is cut here, and shown whole on the next row.

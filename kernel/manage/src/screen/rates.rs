@@ -7,14 +7,14 @@ use core::time::Duration;
 use crate::report::Snapshot;
 
 /// Frames and bits received, then frames and bits sent.
-pub(super) type Traffic = [u64; 4];
+pub(super) type PortRates = [u64; 4];
 const BITS_SENT: usize = 3;
 
 pub(super) struct Rates {
     taken_at: Duration,
-    totals: Vec<Traffic>,
+    totals: Vec<PortRates>,
     /// Each port's traffic in a second.
-    pub ports: Vec<Traffic>,
+    pub ports: Vec<PortRates>,
     /// Bits a second out of all ports but the management port, newest first.
     pub history: VecDeque<u64>,
     history_length: usize,
@@ -32,7 +32,7 @@ impl Rates {
         let bits = |bytes: u64| bytes.wrapping_mul(8);
         let totals =
             ports.iter().map(|p| [p.rx_frames, bits(p.rx_bytes), p.tx_frames, bits(p.tx_bytes)]);
-        let totals: Vec<Traffic> = totals.collect();
+        let totals: Vec<PortRates> = totals.collect();
         let rates = totals.iter().enumerate().map(|(port, now)| {
             let before = self.totals.get(port).unwrap_or(now);
             core::array::from_fn(|i| {

@@ -1,7 +1,7 @@
 //! Learns from a whole batch of frames from one port, and finds their destinations.
 //!
-//! This reads only the 16-bit values in the table, and never the exact times. It relies on the sweep
-//! for ageing: a station stays known, and keeps its place, until the sweep comes by.
+//! This reads only the 16-bit values in the table, and never the exact times. It relies on the
+//! sweep for ageing: a station stays known, and keeps its place, until the sweep comes by.
 
 use super::{HEAD_LEN, MacTable, Sighting};
 use crate::policy::ethernet::VLAN_TYPES;
@@ -29,7 +29,8 @@ impl Destinations {
 }
 
 impl MacTable {
-    /// The result is that of learning and looking up the `frames` one after another.
+    /// Learns the senders of `frames` and looks up their destinations. The result is the same as if
+    /// each frame had been handled before the next.
     #[inline(always)]
     pub(crate) fn learn_and_look_up(
         &mut self,
@@ -48,8 +49,9 @@ impl MacTable {
         if !news.is_empty() {
             self.learn_from(heads, frames, news, heard, values);
         }
-        // The stamps are cleared, since only the port says where a frame goes. Doing it eight at a
-        // step matches the look-up's stores, so the CPU can forward those to these loads.
+        // Only the port says where a frame goes, so the stamps are cleared. The look-up stored
+        // eight values at a time, and loading them in the same groups lets the CPU take them
+        // straight from its store buffer.
         for eight in values.destinations.as_chunks_mut::<8>().0.iter_mut().take(count.div_ceil(8)) {
             eight.iter_mut().for_each(|value| *value &= Sighting::PORT_BITS);
         }

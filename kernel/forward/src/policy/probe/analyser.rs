@@ -44,7 +44,7 @@ pub struct Analysis {
 #[derive(Clone)]
 pub struct Analyser {
     own: u64,
-    streams: Vec<Stream>,
+    streams: Vec<SequenceWindow>,
     latencies: Histogram,
     counts: Analysis,
     first_ns: u64,
@@ -95,8 +95,11 @@ impl Analyser {
 
     /// The figures so far. Takes a few microseconds.
     pub fn report(&self) -> Analysis {
-        let lost =
-            self.streams.iter().map(Stream::lost).fold(self.counts.lost, u64::saturating_add);
+        let lost = self
+            .streams
+            .iter()
+            .map(SequenceWindow::lost)
+            .fold(self.counts.lost, u64::saturating_add);
         let rate = mean_rate(self.counts.received, self.first_ns, self.last_ns).unwrap_or(0);
         let latency = (self.latencies.samples > 0).then(|| Latency {
             p50_ns: self.latencies.percentile(500),
@@ -108,22 +111,22 @@ impl Analyser {
     }
 
     #[inline]
-    fn stream_of(&mut self, sender: u64, first: u64) -> Option<&mut Stream> {
+    fn stream_of(&mut self, sender: u64, first: u64) -> Option<&mut SequenceWindow> {
         match self.streams.iter().position(|stream| stream.sender == sender) {
             Some(index) => self.streams.get_mut(index),
-            None => self.follow(Stream::new(sender, first)),
+            None => self.follow(SequenceWindow::new(sender, first)),
         }
     }
 
     #[cold]
-    fn follow(&mut self, stream: Stream) -> Option<&mut Stream> {
+    fn follow(&mut self, stream: SequenceWindow) -> Option<&mut SequenceWindow> {
         if self.streams.len() < MAX_STREAMS {
             self.streams.push(stream);
             return self.streams.last_mut();
         }
         // Our own stream stays: on coming back it would count all its past as lost.
         let own = self.own;
-        let worth = |stream: &&mut Stream| (stream.sender == own, stream.heard_ns);
+        let worth = |stream: &&mut SequenceWindow| (stream.sender == own, stream.heard_ns);
         let displaced = self.streams.iter_mut().min_by_key(worth)?;
         self.counts.lost = self.counts.lost.saturating_add(displaced.lost());
         *displaced = stream;
@@ -139,7 +142,7 @@ enum Arrival {
 
 /// One sender's sequence numbers.
 #[derive(Clone)]
-struct Stream {
+struct SequenceWindow {
     sender: u64,
     first: u64,
     /// One more than the highest number heard.
@@ -151,7 +154,7 @@ struct Stream {
     arrived: [u64; WINDOW_WORDS],
 }
 
-impl Stream {
+impl SequenceWindow {
     fn new(sender: u64, first: u64) -> Self {
         let arrived = [0; WINDOW_WORDS];
         Self { sender, first, next: first, settled: 0, received: 0, heard_ns: 0, arrived }

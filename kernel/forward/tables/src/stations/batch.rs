@@ -1,7 +1,8 @@
 //! Looks up both stations of every frame in a batch.
 //!
-//! One look-up after another would wait out each cache miss. With AVX2, all addresses are hashed
-//! first, eight frames at a step; then each eight's lines are fetched while the last's are searched.
+//! Look-ups that follow each other would wait for one cache miss at a time. With AVX2, all
+//! addresses are hashed first, in groups of eight frames. The cache lines of the next group are
+//! then fetched while those of the current one are searched.
 
 use super::{LEVELS, LINE_SHIFT, Line, StationKey, StationTable, VlanTypes};
 use core::arch::x86_64::*;
@@ -31,9 +32,9 @@ impl BatchValues {
 struct Keys {
     tags: __m256i,
     prefixes: __m256i,
-    /// In the bits that choose a line.
+    /// The VLAN ids, shifted to the bits of a hash that choose a line.
     vlans: __m256i,
-    /// In bytes from the start of the level that is searched next. Each lies within it.
+    /// The offset of each station's line, in bytes, within the level that is searched next.
     lines: __m256i,
 }
 
@@ -133,7 +134,7 @@ impl StationTable {
             for (keys, values) in keys.iter_mut().map(|keys| &mut keys[side % 2]).zip(&*values) {
                 let missing = is_zero(widen(*values));
                 any_missing |= any(missing);
-                // Keys that have been found all read the first line, so as to miss no cache.
+                // Keys that were found already are pointed at line 0, which stays in the cache.
                 keys.lines = _mm256_and_si256(self.lines(level, keys.tags, keys.vlans), missing);
             }
             if !any_missing {
@@ -160,7 +161,8 @@ impl StationTable {
         let ether_types = low_halves(words[3]);
         let is = |index: usize| _mm256_cmpeq_epi32(ether_types, splat(types[index].to_be().into()));
         let is_tagged = _mm256_or_si256(_mm256_or_si256(is(0), is(1)), is(2));
-        // Swapped, the control word's priority is in the top four bits, and is shifted out.
+        // Once its bytes are swapped, the tag's priority is in the top four bits, which the shift
+        // then drops.
         let swap = _mm_setr_epi8(-1, -1, 3, 2, -1, -1, 7, 6, -1, -1, 11, 10, -1, -1, 15, 14);
         let controls = _mm256_shuffle_epi8(words[3], _mm256_broadcastsi128_si256(swap));
         let vlans = _mm256_and_si256(_mm256_slli_epi32::<4>(controls), is_tagged);

@@ -34,9 +34,11 @@ pub type VlanTypes = [u16; 3];
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 struct Line {
-    /// A station is always in the first place with its tag, though a vacant place keeps its last.
+    /// A look-up takes the first place whose tag matches. A vacant place keeps its old tag, so a
+    /// station with that tag is put in that very place, or on another level.
     tags: [u32; WAYS],
-    /// The value in the upper half, and the address's prefix in the lower. Zero where there is room.
+    /// The value in the upper half, and the address's prefix in the lower. Zero where there is
+    /// room.
     words: [u32; WAYS],
 }
 
@@ -107,7 +109,7 @@ impl StationTable {
     #[inline(always)]
     fn key(&self, [a, b, suffix @ ..]: [u8; 6], vlan: u16) -> StationKey {
         let (prefix, [first, second]) = (u16::from_le_bytes([a, b]), self.tag_factors);
-        // For one prefix, each step can be undone.
+        // Each step can be undone, so two addresses with the same prefix never share a tag.
         let sum = u32::from(prefix).wrapping_mul(first).wrapping_add(u32::from_le_bytes(suffix));
         let product = (sum ^ sum >> 15).wrapping_mul(second);
         StationKey { tag: product ^ product >> 16, prefix, vlan }
@@ -161,7 +163,8 @@ impl StationTable {
         Some((self.insert(key, value)?, earlier))
     }
 
-    /// Asks for a new value for each station in `rows`, given its place and value. `None` removes it.
+    /// Asks for a new value for each station in `rows`, given its place and value. `None` removes
+    /// it.
     #[inline]
     pub fn revise(
         &mut self,

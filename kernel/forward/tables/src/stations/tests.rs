@@ -22,7 +22,7 @@ fn add(table: &mut StationTable, station: Station, value: u16) -> Option<usize> 
 }
 
 /// The station's value, on which every way of asking must agree.
-fn note_of(table: &StationTable, station: Station) -> u16 {
+fn value_of(table: &StationTable, station: Station) -> u16 {
     let value = table.find(key(table, station)).map_or(0, |(_, value)| value.get());
     let control = (station >> 48) as u16 | 0xf000;
     let head = [&address(station)[..], &address(station), &[0x81, 0], &control.to_be_bytes()];
@@ -39,10 +39,10 @@ fn note_of(table: &StationTable, station: Station) -> u16 {
 fn a_station_is_told_from_every_other_that_differs_in_one_bit() {
     for station in [0, 0x0abc_0212_3456_789a, u64::MAX >> 4] {
         let mut table = StationTable::new(station);
-        assert_eq!(note_of(&table, station), 0);
+        assert_eq!(value_of(&table, station), 0);
         add(&mut table, station, u16::MAX);
-        assert_eq!(note_of(&table, station), u16::MAX);
-        (0..60).for_each(|bit| assert_eq!(note_of(&table, station ^ 1 << bit), 0, "bit {bit}"));
+        assert_eq!(value_of(&table, station), u16::MAX);
+        (0..60).for_each(|bit| assert_eq!(value_of(&table, station ^ 1 << bit), 0, "bit {bit}"));
     }
 }
 
@@ -56,7 +56,7 @@ fn stations_with_one_tag_are_told_apart() {
     assert!(twins.iter().all(|twin| key(&table, *twin).tag == key(&table, twins[0]).tag));
     add(&mut table, twins[0], 0x0f);
     add(&mut table, twins[1], 0xf0);
-    assert_eq!(twins.map(|twin| note_of(&table, twin)), [0x0f, 0xf0, 0]);
+    assert_eq!(twins.map(|twin| value_of(&table, twin)), [0x0f, 0xf0, 0]);
 }
 
 #[test]
@@ -70,9 +70,9 @@ fn a_removed_station_leaves_nothing_behind_that_hides_its_return() {
     table.revise(0..StationTable::ROWS, |_, _| None);
     assert_eq!((table.count(), table.depth), (0, 0));
     for (value, station) in (1..).zip(neighbours.into_iter().take(WAYS).rev()) {
-        assert_eq!(note_of(&table, station), 0);
+        assert_eq!(value_of(&table, station), 0);
         assert!(add(&mut table, station, value) < Some(LINES * WAYS));
-        assert_eq!(note_of(&table, station), value);
+        assert_eq!(value_of(&table, station), value);
     }
 }
 
@@ -86,7 +86,7 @@ fn a_station_that_was_crowded_out_moves_up_once_there_is_room() {
     assert!(deep >= LINES * WAYS);
     table.revise(0..StationTable::ROWS, |place, value| (place == deep).then_some(value));
     assert!(table.renew(key(&table, late), value).unwrap().0 < LINES * WAYS);
-    assert_eq!((table.counts, note_of(&table, late)), ([1, 0, 0, 0], 9));
+    assert_eq!((table.counts, value_of(&table, late)), ([1, 0, 0, 0], 9));
     assert_eq!(table.renew(key(&table, 0), value), None);
 }
 
@@ -164,7 +164,7 @@ fn a_batch_finds_what_a_map_holds_on_every_level() {
 
 /// The last address lies on the first level for some VLANs and on the second for the others.
 #[test]
-fn an_address_on_every_vlan_has_each_vlans_own_note_as_source_or_destination() {
+fn an_address_on_every_vlan_has_each_vlans_own_value_as_source_or_destination() {
     let last = WAYS as u64;
     for seed in 0..8 {
         let mut table = StationTable::new(seed);

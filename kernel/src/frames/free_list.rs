@@ -7,13 +7,13 @@ const BUILT_IN: usize = 256;
 /// Taking frames to grow into may split a range, and so may the change that follows.
 const SPARE: usize = 2;
 
-pub(super) struct Slots {
+pub(super) struct FreeList {
     built_in: [Range<u64>; BUILT_IN],
     adopted: Option<&'static mut [Range<u64>]>,
     len: usize,
 }
 
-impl Slots {
+impl FreeList {
     /// How many slots it should move to, if it is nearly full.
     pub(super) fn wanted(&mut self) -> Option<usize> {
         let room = self.all().len();
@@ -30,7 +30,7 @@ impl Slots {
     }
 }
 
-impl Deref for Slots {
+impl Deref for FreeList {
     type Target = [Range<u64>];
 
     fn deref(&self) -> &Self::Target {
@@ -38,14 +38,14 @@ impl Deref for Slots {
     }
 }
 
-impl DerefMut for Slots {
+impl DerefMut for FreeList {
     fn deref_mut(&mut self) -> &mut Self::Target {
         let len = self.len;
         &mut self.all()[..len]
     }
 }
 
-impl RangeStorage for Slots {
+impl RangeStorage for FreeList {
     const EMPTY: Self = Self { built_in: [const { 0..0 }; BUILT_IN], adopted: None, len: 0 };
 
     /// With no room, the smallest range is forgotten. That loses memory and hands none out twice.
