@@ -43,6 +43,18 @@ fn without_a_terminal_it_stops_by_itself_with_a_summary() {
     );
 }
 
+/// Other tests here run the default, `isolated`, and `shadow`.
+#[test]
+fn the_test_frames_cross_in_each_of_the_other_modes() {
+    let _turn = take_turn();
+    for mode in ["strict", "deferred", "shared", "off"] {
+        let run = ["run", "--duration", "0", "--set", &format!("protection={mode}")];
+        let printed = ringfence().args(run).succeeds();
+        assert_all_crossed(&printed);
+        assert!(printed.contains(&format!("ready: protection {mode},")), "{printed}");
+    }
+}
+
 #[test]
 fn the_test_frames_fit_the_smallest_buffers() {
     let _turn = take_turn();

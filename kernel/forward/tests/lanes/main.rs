@@ -9,6 +9,9 @@ use card::{DONE, END, ENTRIES, ERROR};
 use rig::{KINDS, Kind, Rig};
 use ringfence_drivers::queue::QueueFault;
 use ringfence_forward::{DropCause, QueueError, QueuePhase};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
 
 fn frame(number: u32, len: usize) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(number.into());
@@ -209,6 +212,41 @@ fn frames_stay_whole_ordered_and_counted_through_random_resets() {
             assert_eq!(rig.to.mappings.count(), rings);
         }
     }
+}
+
+/// The card is played on the lane's thread, while this one does what a supervisor does.
+#[test]
+fn a_queue_on_another_thread_follows_each_request_and_reports_what_it_dropped() {
+    let Rig { mut from, mut lane, mut transmitter, .. } = Rig::new(Kind::Vector, 32);
+    let (stop, deadline) = (AtomicBool::new(false), Instant::now() + Duration::from_secs(60));
+    let wait = || {
+        assert!(Instant::now() < deadline, "the other thread has stopped");
+        thread::yield_now();
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !stop.load(Ordering::Relaxed) {
+                from.receive(&frame(0, 60), 0);
+                lane.poll();
+                lane.tend(Duration::ZERO);
+                wait();
+            }
+        });
+        let closed = [
+            (QueuePhase::Drained, DropCause::PortReset),
+            (QueuePhase::NoLink, DropCause::LinkDown),
+        ];
+        for (phase, cause) in closed.repeat(10) {
+            let before = transmitter.report().tally.drops(cause);
+            transmitter.request(phase);
+            while transmitter.report().phase != phase
+                || transmitter.report().tally.drops(cause) == before
+            {
+                wait();
+            }
+        }
+        stop.store(true, Ordering::Relaxed);
+    });
 }
 
 #[test]
