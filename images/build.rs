@@ -6,7 +6,7 @@ mod compile;
 #[allow(dead_code, reason = "only the command checks seals")]
 mod seal;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 fn main() {
@@ -25,11 +25,14 @@ fn main() {
     fs::write(out.join("ringfence.efi"), image).expect("OUT_DIR is writable");
 
     let sources = fs::read_to_string(elf.with_extension("d")).expect("cargo lists the sources");
-    for source in sources.replace("\\ ", "\0").split_whitespace().skip(1) {
-        println!("cargo::rerun-if-changed={}", source.replace('\0', " "));
-    }
-    for manifest in ["Cargo.toml", "Cargo.lock", "kernel/Cargo.toml"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(manifest).display());
+    let sources = sources.replace("\\ ", "\0");
+    let sources = sources.split_whitespace().skip(1).map(|source| source.replace('\0', " "));
+    let manifests = ["Cargo.toml", "Cargo.lock", "kernel/Cargo.toml"];
+    for path in sources.map(PathBuf::from).chain(manifests.map(|name| workspace.join(name))) {
+        // A target folder that is copied to another checkout must watch that checkout's files.
+        let path =
+            path.strip_prefix(&workspace).map_or(path.clone(), |own| Path::new("..").join(own));
+        println!("cargo::rerun-if-changed={}", path.display());
     }
 }
 
