@@ -88,9 +88,19 @@ fn write_settings(
         (None, Some(suite)) => vec![("deb", suite)],
         (None, None) => SUITES.map(|suite| ("deb", suite)).into(),
     };
-    let sources = (entries.into_iter())
-        .map(|(kind, suite)| format!("{kind} [signed-by={KEYRING}] {mirror} {suite} main\n"));
-    fs::write(state.join("sources.list"), sources.collect::<String>())?;
+    let lines = |mirror: &str, suffix: &str| -> String {
+        let line = |(kind, suite): &(&str, &str)| {
+            format!("{kind} [signed-by={KEYRING}] {mirror} {suite}{suffix} main\n")
+        };
+        entries.iter().map(line).collect()
+    };
+    // A security update is published there first, and some caches hold its source nowhere else.
+    let security = match source {
+        Some(_) if env::var_os(MIRROR_VARIABLE).is_none() => system_mirror("-security")?,
+        _ => None,
+    };
+    let updates = security.map(|mirror| lines(&mirror, "-security")).unwrap_or_default();
+    fs::write(state.join("sources.list"), updates + &lines(&mirror, ""))?;
 
     let path = state.join("apt.conf");
     let (state, archives) = (state.display(), archives.display());
@@ -124,6 +134,13 @@ fn mirror() -> Result<String> {
     if let Ok(mirror) = env::var(MIRROR_VARIABLE) {
         return Ok(mirror);
     }
+    system_mirror("")?.with_context(|| {
+        format!("apt knows no Debian mirror; set {MIRROR_VARIABLE} to the address of one")
+    })
+}
+
+/// Where this system gets a Debian suite whose name ends with `suffix`.
+fn system_mirror(suffix: &str) -> Result<Option<String>> {
     let format = "$(RELEASE) $(COMPONENT) $(REPO_URI)";
     let sources = run_to_end(Command::new("apt-get").args([
         "indextargets",
@@ -131,11 +148,8 @@ fn mirror() -> Result<String> {
         "--format",
         format,
     ]))?;
-    let mirror = sources.lines().find_map(|source| {
+    Ok(sources.lines().find_map(|source| {
         let (suite, address) = source.split_once(" main ")?;
-        DEBIAN_SUITES.contains(&suite).then(|| address.to_owned())
-    });
-    mirror.with_context(|| {
-        format!("apt knows no Debian mirror; set {MIRROR_VARIABLE} to the address of one")
-    })
+        DEBIAN_SUITES.contains(&suite.strip_suffix(suffix)?).then(|| address.to_owned())
+    }))
 }
