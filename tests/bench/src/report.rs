@@ -123,18 +123,25 @@ impl Report {
 
     pub(crate) fn targets(&mut self, targets: &[Target]) {
         let mut table = Table::new(["Figure", "Measured"]);
-        let mut records = Vec::new();
+        targets.iter().for_each(|it| table.row([&it.name, &crate::plot::figure(it.measured)]));
+        self.paragraph(table);
+        self.judge(targets);
+    }
+
+    /// For targets whose figures another table shows.
+    pub(crate) fn judge(&mut self, targets: &[Target]) {
+        let key = format!("{}_targets", self.name);
+        let mut records =
+            self.json.get(&key).and_then(Value::as_array).cloned().unwrap_or_default();
         for target @ Target { name, bound, measured } in targets {
             let (bound, met) = (bound.to_string(), target.is_met());
             let figure = crate::plot::figure(*measured);
             if !met {
                 let _ = writeln!(self.misses, "MISSED {name}: {figure}, and {bound} is wanted");
             }
-            table.row([name, &figure]);
             records.push(json!({"name": name, "wanted": bound, "measured": measured, "met": met}));
         }
-        self.paragraph(table);
-        self.record(format!("{}_targets", self.name), records.into());
+        self.record(key, records.into());
     }
 
     /// Writes the plots to `dist/plots`, and adds the figures to those in `dist/bench.json`.
