@@ -14,16 +14,31 @@
 
 #include "ixgbe_ethdev.h"
 #include "ixgbe_rxtx.h"
+#include "judge.h"
 
 #define PORTS 2
-#define LARGEST_BATCH 64
 /* testpmd's default. */
 #define POOL_CACHE 250
 #define NAME_LEN 24
 
+/* What a port points to. */
+struct port_state {
+	struct rte_eth_dev_data data;
+	struct ixgbe_adapter adapter;
+	void *receive_queue, *transmit_queue;
+};
+
 struct forwarder {
 	struct rte_eth_dev ports[PORTS];
+	struct port_state states[PORTS];
 	uint16_t batch;
+	/* The first of its two places in `rte_eth_fp_ops`, once it may recycle. */
+	uint16_t first_id;
+	bool recycles;
+	struct rte_eth_recycle_rxq_info refills[PORTS];
+	uint64_t recycled;
+	/* Without one, every frame passes. */
+	struct judge *judge;
 };
 
 /* Starts the EAL and gives it the arena. Returns the arena's socket id, or -1. */
@@ -32,6 +47,8 @@ int shim_start(char *arena, size_t len)
 	static char *arguments[] = {
 		"ringfence-bench", "--no-huge", "--no-pci", "--no-shconf", "--no-telemetry",
 		"-m", "16", "--log-level", "error",
+		/* Otherwise the look-ups may not use AVX-512. */
+		"--force-max-simd-bitwidth", "512",
 	};
 	const size_t pages = len / RTE_PGSIZE_2M;
 	rte_iova_t iovas[pages];
@@ -57,16 +74,14 @@ static int describe_port(__rte_unused struct rte_eth_dev *port, struct rte_eth_d
 }
 
 /* What probing and configuring an 82599 would have left, with one queue each way. */
-static bool make_port(struct rte_eth_dev *port, int socket, uint8_t *registers, uint16_t mtu)
+static void make_port(struct rte_eth_dev *port, struct port_state *state, uint8_t *registers,
+		      uint16_t mtu)
 {
 	static const struct eth_dev_ops operations = { .dev_infos_get = describe_port };
 	static uint16_t next_id;
-	struct rte_eth_dev_data *data = rte_zmalloc_socket(NULL, sizeof(*data), 0, socket);
-	struct ixgbe_adapter *adapter = rte_zmalloc_socket(NULL, sizeof(*adapter), 0, socket);
-	void **queues = rte_calloc_socket(NULL, 2, sizeof(*queues), 0, socket);
+	struct rte_eth_dev_data *data = &state->data;
+	struct ixgbe_adapter *adapter = &state->adapter;
 
-	if (data == NULL || adapter == NULL || queues == NULL)
-		return false;
 	adapter->hw.hw_addr = registers;
 	adapter->hw.mac.type = ixgbe_mac_82599EB;
 	adapter->rx_bulk_alloc_allowed = true;
@@ -75,11 +90,10 @@ static bool make_port(struct rte_eth_dev *port, int socket, uint8_t *registers, 
 	data->port_id = next_id++;
 	data->mtu = mtu;
 	data->nb_rx_queues = data->nb_tx_queues = 1;
-	data->rx_queues = &queues[0];
-	data->tx_queues = &queues[1];
+	data->rx_queues = &state->receive_queue;
+	data->tx_queues = &state->transmit_queue;
 	port->data = data;
 	port->dev_ops = &operations;
-	return true;
 }
 
 static bool start_port(struct rte_eth_dev *port, int socket, uint16_t ring, struct rte_mempool *pool)
@@ -116,6 +130,7 @@ const char *shim_open(struct forwarder **opened, int socket, uint8_t *const regi
 	char name[NAME_LEN];
 	struct rte_mempool *pool;
 
+	*opened = forwarder;
 	if (batch > LARGEST_BATCH)
 		return "the batch is too large";
 	snprintf(name, sizeof(name), "frames%u", next_pool++);
@@ -127,33 +142,114 @@ const char *shim_open(struct forwarder **opened, int socket, uint8_t *const regi
 	for (int index = 0; index < PORTS; index++) {
 		struct rte_eth_dev *port = &forwarder->ports[index];
 
-		if (!make_port(port, socket, registers[index], longest - RTE_ETHER_HDR_LEN) ||
-		    !start_port(port, socket, ring, pool))
+		make_port(port, &forwarder->states[index], registers[index],
+			  longest - RTE_ETHER_HDR_LEN);
+		if (!start_port(port, socket, ring, pool))
 			return "a queue did not start";
 		if (!is_vectorised(port))
 			return "the vector routines were not chosen";
 	}
-	*opened = forwarder;
 	return NULL;
 }
 
-/* One batch each way, as testpmd's io mode does it. Returns how many frames were sent. */
+/* Lets `rte_eth_recycle_mbufs` find the queues, as starting a port would. Returns as above. */
+const char *shim_offer_recycling(struct forwarder *forwarder)
+{
+	static uint16_t next_id;
+
+	if (next_id + PORTS > RTE_MAX_ETHPORTS)
+		return "too many cases recycle buffers";
+	forwarder->first_id = next_id;
+	for (int index = 0; index < PORTS; index++) {
+		struct rte_eth_dev *port = &forwarder->ports[index];
+		struct rte_eth_fp_ops *operations = &rte_eth_fp_ops[next_id++];
+		struct ixgbe_tx_queue *queue = port->data->tx_queues[0];
+
+		/* The recycling routine is faster with this, though the driver has no way to ask for it. */
+		queue->offloads |= RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+		operations->rxq.data = port->data->rx_queues;
+		operations->txq.data = port->data->tx_queues;
+		operations->recycle_tx_mbufs_reuse = port->recycle_tx_mbufs_reuse;
+		operations->recycle_rx_descriptors_refill = port->recycle_rx_descriptors_refill;
+		ixgbe_recycle_rxq_info_get(port, 0, &forwarder->refills[index]);
+	}
+	return NULL;
+}
+
+void shim_recycle(struct forwarder *forwarder, bool recycles)
+{
+	forwarder->recycles = recycles;
+}
+
+/* How many buffers have gone from a transmit ring straight to a receive ring. */
+uint64_t shim_recycled(const struct forwarder *forwarder)
+{
+	return forwarder->recycled;
+}
+
+void shim_filter(struct forwarder *forwarder, struct judge *judge)
+{
+	forwarder->judge = judge;
+}
+
+/* Frees the frames that `judge` refuses and closes the gaps. Returns how many are left. */
+static int sift(struct judge *judge, int port, struct rte_mbuf **frames, int count)
+{
+	const uint8_t *bytes[LARGEST_BATCH];
+	struct rte_mbuf *refused[LARGEST_BATCH];
+	bool passes[LARGEST_BATCH];
+	int kept = 0;
+
+	for (int index = 0; index < count; index++) {
+		bytes[index] = rte_pktmbuf_mtod(frames[index], const uint8_t *);
+		rte_prefetch0(bytes[index]);
+		passes[index] = false;
+	}
+	judge->decide(judge, port, bytes, count, passes);
+	/* No branch depends on a verdict, since none could be predicted. */
+	for (int index = 0; index < count; index++) {
+		refused[index - kept] = frames[kept] = frames[index];
+		kept += passes[index];
+	}
+	/* The driver gives each frame one buffer of one pool, so they can go back unexamined. */
+	if (kept < count)
+		rte_mempool_put_bulk(refused[0]->pool, (void **)refused, count - kept);
+	return kept;
+}
+
+/*
+ * One batch each way, as testpmd's io and recycle_mbufs modes do it. Returns how many frames were
+ * received.
+ */
 unsigned int shim_poll(struct forwarder *forwarder)
 {
 	const uint16_t batch = forwarder->batch;
 	/* The vector routine receives nothing if it is asked for fewer. */
 	const uint16_t wanted = RTE_MAX(batch, RTE_IXGBE_DESCS_PER_LOOP);
 	struct rte_mbuf *frames[LARGEST_BATCH];
-	unsigned int sent = 0;
+	unsigned int received = 0;
 
 	for (int index = 0; index < PORTS; index++) {
 		struct rte_eth_dev *from = &forwarder->ports[index];
 		struct rte_eth_dev *to = &forwarder->ports[index ^ 1];
-		const int received = from->rx_pkt_burst(from->data->rx_queues[0], frames, wanted);
+		int count;
 
-		for (int first = 0; first < received; first += batch)
-			sent += to->tx_pkt_burst(to->data->tx_queues[0], &frames[first],
-						 RTE_MIN(batch, received - first));
+		if (forwarder->recycles)
+			forwarder->recycled += rte_eth_recycle_mbufs(
+				forwarder->first_id + index, 0, forwarder->first_id + (index ^ 1), 0,
+				&forwarder->refills[index]);
+		count = from->rx_pkt_burst(from->data->rx_queues[0], frames, wanted);
+		received += count;
+		if (forwarder->judge != NULL && count > 0)
+			count = sift(forwarder->judge, index, frames, count);
+		for (int first = 0; first < count; first += batch)
+			to->tx_pkt_burst(to->data->tx_queues[0], &frames[first],
+					 RTE_MIN(batch, count - first));
 	}
-	return sent;
+	return received;
+}
+
+const char *shim_use_method(struct forwarder *forwarder, unsigned int method)
+{
+	return forwarder->judge->use_method(forwarder->judge, method);
 }

@@ -3,12 +3,14 @@
 pub mod boxes;
 pub mod card;
 pub mod dpdk;
+mod figures;
 pub mod huber;
 mod iotlb;
 mod load;
 pub mod loops;
 pub mod markuze;
 pub mod meter;
+mod modes;
 mod plot;
 pub mod report;
 

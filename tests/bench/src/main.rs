@@ -6,10 +6,18 @@ use ringfence_bench::report::Report;
 use ringfence_bench::{boxes, card, dpdk, huber, loops, markuze};
 use ringfence_bench_loops::Case;
 
+const TUNING: &str = "\
+To tune a loop, run the measuring program alone, which builds far less:
+  cargo run --profile kernel -p ringfence-bench-loops -- quick CASE...    times, warm and cold
+  cargo run --profile kernel -p ringfence-bench-loops -- profile CASE...  instructions, and a file for callgrind_annotate
+A CASE is a name such as filter_1000, or NAME/BYTES/BATCH; an unknown name lists them all.
+DPDK's cases need `make bench ARGS=shim` once.";
+
 /// Measures Ringfence beside its peers. Writes dist/bench.json and dist/plots.
 ///
 /// With no command it runs loops, card, huber and markuze.
 #[derive(Parser)]
+#[command(after_help = TUNING)]
 struct Arguments {
     /// Also put the results into docs/performance.md
     #[arg(long, global = true)]
@@ -30,9 +38,9 @@ enum Experiment {
     Markuze,
     /// The whole box beside a Linux bridge and testpmd in QEMU; takes several minutes
     Boxes,
-    /// Only the named cases, for tuning; writes no files
+    /// Time and count only the named cases; writes no files
     Compare {
-        /// SUBJECT/SIZE/BATCH
+        /// SUBJECT, or SUBJECT/SIZE/BATCH
         #[arg(default_values = ["wire/60/32", "shadow/60/32", "dpdk/60/32"])]
         cases: Vec<Case>,
     },

@@ -1,11 +1,12 @@
 //! Builds the measuring program as the kernel is built, and runs it natively or under callgrind.
 
+use std::env;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
+use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
-use ringfence_bench_loops::{CASE_END_FUNCTION, Case, MEASURED_FUNCTION, SHIM_VARIABLE, Sample};
+use anyhow::{Context, Error, Result, ensure};
+use ringfence_bench_loops::{Case, Outcome, SHIM_VARIABLE, Sample, callgrind};
 use ringfence_lab::run_to_end;
 use ringfence_lab::setup::find_program;
 
@@ -52,29 +53,31 @@ impl Meter {
         self.run(Command::new(&self.program).arg("time"), cases, rounds)
     }
 
-    /// Counts the instructions of `cases`.
-    pub fn count(&self, cases: &[Case], rounds: usize) -> Result<Vec<Count>> {
-        let valgrind = find_program("valgrind").context("valgrind is missing: install it")?;
-        let folder = tempfile::tempdir()?;
-        let mut command = Command::new(valgrind);
-        command.current_dir(&folder).args(["-q", "--tool=callgrind", "--callgrind-out-file=case"]);
-        command.arg(format!("--toggle-collect={MEASURED_FUNCTION}"));
-        command.arg(format!("--dump-after={CASE_END_FUNCTION}"));
-        let samples = self.run(command.arg(&self.program).arg("count"), cases, rounds)?;
-        let count = |(number, sample)| {
-            let dump = fs::read_to_string(folder.path().join(format!("case.{number}")))?;
-            let total = dump.lines().find_map(|line| line.strip_prefix("totals: "));
-            let instructions = total.context("callgrind wrote no total")?.parse()?;
-            ensure!(instructions > 0, "callgrind never saw {MEASURED_FUNCTION}");
-            Ok(Count { instructions, sample })
-        };
-        (1..).zip(samples).map(count).collect()
+    /// The same with warm caches and with cold. A case that cannot run here says why.
+    pub fn survey(&self, cases: &[Case], rounds: usize) -> Result<Vec<Outcome>> {
+        self.run(Command::new(&self.program).arg("survey"), cases, rounds)
     }
 
-    fn run(&self, command: &mut Command, cases: &[Case], rounds: usize) -> Result<Vec<Sample>> {
+    /// Counts the instructions of `cases`.
+    pub fn count(&self, cases: &[Case], rounds: usize) -> Result<Vec<Count>> {
+        find_program("valgrind").context("valgrind is missing: install it")?;
+        let folder = tempfile::tempdir()?;
+        let mut command = callgrind::command(&self.program, folder.path());
+        let count = |(index, sample)| {
+            Ok(Count { instructions: callgrind::profile(folder.path(), index)?.1, sample })
+        };
+        self.run(&mut command, cases, rounds)?.into_iter().enumerate().map(count).collect()
+    }
+
+    fn run<T: FromStr<Err = Error>>(
+        &self,
+        command: &mut Command,
+        cases: &[Case],
+        rounds: usize,
+    ) -> Result<Vec<T>> {
         command.arg(rounds.to_string()).args(cases.iter().map(Case::to_string));
         let printed = run_to_end(command.envs(self.shim.iter().map(|path| (SHIM_VARIABLE, path))))?;
-        let samples = printed.lines().map(str::parse).collect::<Result<Vec<Sample>>>()?;
+        let samples = printed.lines().map(str::parse).collect::<Result<Vec<T>>>()?;
         ensure!(samples.len() == cases.len(), "{PROGRAM} answered: {printed}");
         Ok(samples)
     }

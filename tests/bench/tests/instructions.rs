@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use ringfence_bench::loops::COUNTED_ROUNDS;
 use ringfence_bench::meter::{Count, Meter};
 use ringfence_bench_loops::Subject::{self, *};
-use ringfence_bench_loops::{Case, Size};
+use ringfence_bench_loops::{Case, Outcome, Size};
 use ringfence_tests::skip;
 
 const RELEASE_COMPILER: &str = "rustc 1.95.";
@@ -69,6 +69,21 @@ fn ten_times_the_frames_cost_ten_times_the_instructions_and_no_memory() {
         let ratio = many.instructions as f64 / few.instructions as f64;
         assert!((9.8..=10.2).contains(&ratio), "{subject}: {ratio}");
         assert_eq!(many.sample.allocations, 0, "{subject}");
+    }
+}
+
+/// The meter fails if a frame gets another verdict than the workload's reference gives it.
+#[test]
+fn the_filter_judges_every_workload_rightly_with_warm_caches_and_cold() {
+    let cases = [FilterDropping, FilterHostile, Firewall, Set, Tracked].map(Case::from);
+    for (case, outcome) in cases.iter().zip(METER.survey(&cases, 1).unwrap()) {
+        match outcome {
+            Outcome::Timed { warm, cold, .. } => {
+                assert!(warm.frames > 0 && cold.frames > 0, "{case}");
+                assert_eq!(warm.allocations + cold.allocations, 0, "{case}");
+            }
+            Outcome::Skipped(reason) => skip(&format!("{case}: {reason}")),
+        }
     }
 }
 

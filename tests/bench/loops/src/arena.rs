@@ -2,14 +2,17 @@
 //!
 //! Every subject takes its registers, rings and buffers from here, so all have the same page size.
 
+use std::arch::x86_64::{_mm_clflush, _mm_mfence};
 use std::ptr::{self, NonNull};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::{fs, io, slice};
+use std::{io, slice};
 
 use ringfence_base::{Access, Iova, MapError, Mapper, Pages};
 
-const HUGE_PAGE: usize = 2 << 20;
+use crate::pages::{HUGE_PAGE, huge_share};
+
+pub const CACHE_LINE: usize = 64;
 /// Only what is touched takes memory.
 const SIZE: usize = 2 << 30;
 
@@ -49,17 +52,7 @@ impl Arena {
 
     /// Whether all of the arena that has been touched lies in huge pages.
     pub fn has_huge_pages(&self) -> bool {
-        let maps = fs::read_to_string("/proc/self/smaps").unwrap_or_default();
-        let figure = |key| {
-            let mut lines = maps.lines().skip_while(|line| !self.is_described_by(line));
-            lines.find_map(|line| line.strip_prefix(key)).map(str::trim)
-        };
-        figure("Rss:").is_some() && figure("Rss:") == figure("AnonHugePages:")
-    }
-
-    fn is_described_by(&self, line: &str) -> bool {
-        let mut bounds = line.split(['-', ' ']).map_while(|hex| u64::from_str_radix(hex, 16).ok());
-        bounds.next().zip(bounds.next()).is_some_and(|(from, to)| (from..to).contains(&self.start))
+        huge_share(self.start) == Some(1.0)
     }
 
     pub fn pointer(&self, address: u64, len: usize) -> *mut u8 {
@@ -76,6 +69,15 @@ impl Arena {
     pub fn write(&self, address: u64, bytes: &[u8]) {
         // SAFETY: as in `read`; no reference points into the arena, so `bytes` is elsewhere.
         unsafe { self.pointer(address, bytes.len()).copy_from(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Takes these cache lines out of every cache, and waits until they have gone.
+    pub fn flush(&self, lines: impl Iterator<Item = u64>) {
+        // SAFETY: each address is mapped, and every x86-64 CPU has both instructions.
+        unsafe {
+            lines.for_each(|line| _mm_clflush(self.pointer(line, 1)));
+            _mm_mfence();
+        }
     }
 
     pub fn holds(&self, address: u64, bytes: &[u8]) -> bool {

@@ -3,10 +3,13 @@
 //! It finds the rings through the registers, so it treats every subject alike. Offsets and bits
 //! are those of DPDK's `ixgbe_type.h`.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 
-use crate::arena::ARENA;
+use crate::arena::{ARENA, CACHE_LINE};
 use crate::traffic::Traffic;
+use crate::workloads::connections::Step;
 
 /// Covers every register that DPDK's queue set-up touches.
 pub const REGISTERS_LEN: usize = 128 << 10;
@@ -64,8 +67,20 @@ impl Ring {
     }
 }
 
-fn write_back(descriptor: u64, upper: u64) {
-    ARENA.write(descriptor, &(u128::from(upper) << 64).to_le_bytes());
+/// The cache lines that the card has written since the subject last ran.
+#[derive(Default)]
+struct Written(Vec<u64>);
+
+impl Written {
+    fn write(&mut self, address: u64, bytes: &[u8]) {
+        ARENA.write(address, bytes);
+        let first = address - address % CACHE_LINE as u64;
+        self.0.extend((first..address + bytes.len() as u64).step_by(CACHE_LINE));
+    }
+
+    fn write_back(&mut self, descriptor: u64, upper: u64) {
+        self.write(descriptor, &(u128::from(upper) << 64).to_le_bytes());
+    }
 }
 
 /// One direction: into one port and out of the other.
@@ -76,6 +91,7 @@ pub struct Direction {
     traffic: Traffic,
     delivered: u64,
     verified: u64,
+    written: Written,
 }
 
 impl Direction {
@@ -83,37 +99,67 @@ impl Direction {
     pub fn new([from, to]: [u64; 2], buffer: usize, traffic: Traffic) -> Self {
         let receive = Ring::at(from + RECEIVE as u64);
         let transmit = Ring::at(to + TRANSMIT as u64);
-        Self { receive, transmit, buffer, traffic, delivered: 0, verified: 0 }
+        Self {
+            receive,
+            transmit,
+            buffer,
+            traffic,
+            delivered: 0,
+            verified: 0,
+            written: Written::default(),
+        }
+    }
+
+    /// How many frames have arrived in all.
+    pub fn delivered(&self) -> u64 {
+        self.delivered
+    }
+
+    /// From now on only this step of these connections' handshakes arrives.
+    pub fn open(&mut self, step: Step, connections: Range<u32>) {
+        self.traffic.open(self.delivered, step, connections);
+    }
+
+    /// From now on the usual frames arrive.
+    pub fn resume(&mut self) {
+        self.traffic.resume();
+    }
+
+    /// Leaves what the card has written in no cache, as DMA does on a machine without DDIO.
+    pub fn flush(&mut self) {
+        ARENA.flush(self.written.0.drain(..));
     }
 
     /// Lets a round's frames arrive, and says how many.
     pub fn deliver(&mut self) -> u32 {
         let (first, mut room) = (self.delivered, self.receive.owned().min(FILL) as usize);
-        loop {
-            let frame = self.traffic.frame(self.delivered);
+        while let Some((frame, _)) = self.traffic.frame(self.delivered) {
             let (buffers, share) = (frame.chunks(self.buffer), frame.len().div_ceil(USUAL_BUFFER));
             let count = buffers.len();
             if share > room {
-                return (self.delivered - first) as u32;
+                break;
             }
             for (number, bytes) in (1..).zip(buffers) {
                 let (descriptor, buffer, _) = self.receive.next();
-                ARENA.write(buffer, bytes);
+                self.written.write(buffer, bytes);
                 let end = if number == count { RX_END_OF_FRAME } else { 0 };
-                write_back(descriptor, (bytes.len() as u64) << 32 | RX_DONE | end);
+                self.written.write_back(descriptor, (bytes.len() as u64) << 32 | RX_DONE | end);
             }
             room -= share;
             self.delivered += 1;
         }
+        (self.delivered - first) as u32
     }
 
-    /// Sends what the driver queued, which must be all that arrived, byte for byte and in order.
+    /// Sends what the driver queued, which must be the frames that may pass and no others, byte
+    /// for byte and in order.
     pub fn verify(&mut self) -> Result<()> {
-        while self.transmit.owned() > 0 {
-            let frame = self.traffic.frame(self.verified);
-            let mut rest = frame;
+        self.written.0.clear();
+        while self.verified < self.delivered {
+            let (frame, passes) = self.traffic.frame(self.verified).expect("it was delivered");
+            let mut rest = if passes { frame } else { &[] };
             while !rest.is_empty() {
-                ensure!(self.transmit.owned() > 0, "frame {} was cut short", self.verified);
+                ensure!(self.transmit.owned() > 0, "frame {} was lost or cut short", self.verified);
                 let (descriptor, buffer, command) = self.transmit.next();
                 let len = usize::from(command as u16);
                 let is_first = rest.len() == frame.len();
@@ -122,17 +168,16 @@ impl Direction {
                         && command & TX_REQUIRED == TX_REQUIRED
                         && (command & TX_END_OF_FRAME != 0) == rest.is_empty()
                         && (!is_first || command >> TX_FRAME_LEN_SHIFT == frame.len() as u64),
-                    "frame {} left altered, with command {command:#x}",
+                    "frame {} was due, and another left, or it left altered; command {command:#x}",
                     self.verified
                 );
                 if command & TX_REPORT_STATUS != 0 {
-                    write_back(descriptor, TX_DONE);
+                    self.written.write_back(descriptor, TX_DONE);
                 }
             }
             self.verified += 1;
         }
-        let Self { delivered, verified, .. } = *self;
-        ensure!(verified == delivered, "{delivered} frames arrived and {verified} left");
+        ensure!(self.transmit.owned() == 0, "a frame left that should have been dropped");
         Ok(())
     }
 }

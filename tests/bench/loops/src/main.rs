@@ -4,43 +4,97 @@ mod arena;
 mod card;
 mod cpus;
 mod heap;
+mod pages;
 mod rig;
-mod rules;
 mod subjects;
 mod traffic;
+mod tuning;
+mod workloads;
 
 use std::env;
 
 use anyhow::{Context, Result, bail};
-use ringfence_bench_loops::{Case, Sample};
+use ringfence_bench_loops::{Case, Outcome, Sample};
 
 use crate::arena::ARENA;
-use crate::rig::Rig;
+use crate::rig::Caches::{self, Cold, Warm};
+use crate::rig::{Rig, low_quantile, middle_mean};
+use crate::workloads::Skip;
 
 /// Timed cases take turns of this many rounds, so that all meet the same noise.
 const ROUNDS_PER_TURN: usize = 100;
+const QUICK_ROUNDS: usize = 1000;
+/// The allocator's own notes at the heap's edge may lie in small pages.
+const LEAST_HUGE_SHARE: f64 = 0.95;
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [method, rounds, cases @ ..] = &arguments[..] else {
-        bail!("usage: ringfence-bench-loops time|count ROUNDS CASE...");
-    };
-    let rounds = rounds.parse().context("ROUNDS is not a number")?;
-    let rig = |case: &String| Rig::new(case.parse::<Case>()?).context(case.clone());
-    let mut rigs = cases.iter().map(rig).collect::<Result<Vec<_>>>()?;
-    match method.as_str() {
-        "time" => time(&mut rigs, rounds)?,
-        "count" => rigs.iter_mut().try_for_each(|rig| rig.count(rounds))?,
-        other => bail!("{other} is neither time nor count"),
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let number = |rounds: &str| rounds.parse().context("ROUNDS is not a number");
+    match &arguments[..] {
+        ["count", rounds, cases @ ..] => {
+            for mut rig in cases.iter().map(|case| rig(case)).collect::<Result<Vec<_>>>()? {
+                rig.count(number(rounds)?)?;
+                println!("{}", rig.sample(Warm, middle_mean));
+            }
+        }
+        ["time", rounds, cases @ ..] => {
+            for outcome in time(cases, number(rounds)?, &[Warm], middle_mean)? {
+                match outcome {
+                    Outcome::Timed { warm, .. } => println!("{warm}"),
+                    Outcome::Skipped(reason) => bail!(reason),
+                }
+            }
+        }
+        ["survey", rounds, cases @ ..] => {
+            let outcomes = time(cases, number(rounds)?, &[Warm, Cold], middle_mean)?;
+            outcomes.iter().for_each(|outcome| println!("{outcome}"));
+        }
+        ["quick", cases @ ..] => {
+            tuning::show_times(cases, &time(cases, QUICK_ROUNDS, &[Warm, Cold], low_quantile)?);
+        }
+        ["profile", cases @ ..] => tuning::show_instructions(cases)?,
+        _ => {
+            bail!("usage: ringfence-bench-loops (time|survey|count ROUNDS | quick|profile) CASE...")
+        }
     }
-    let huge_pages = ARENA.has_huge_pages();
-    rigs.iter_mut().for_each(|rig| println!("{}", Sample { huge_pages, ..rig.sample() }));
     Ok(())
 }
 
-fn time(rigs: &mut [Rig], rounds: usize) -> Result<()> {
-    for _ in 0..rounds.div_ceil(ROUNDS_PER_TURN) {
-        rigs.iter_mut().try_for_each(|rig| rig.time(ROUNDS_PER_TURN))?;
+fn rig(case: &str) -> Result<Rig> {
+    Rig::new(case.parse::<Case>()?).with_context(|| case.to_owned())
+}
+
+fn time(
+    cases: &[&str],
+    rounds: usize,
+    states: &[Caches],
+    typical: fn(Vec<f64>) -> f64,
+) -> Result<Vec<Outcome>> {
+    let heap = pages::back_heap_with_huge_pages();
+    let rig_or_skip = |case: &&str| match rig(case) {
+        Ok(rig) => Ok(Ok(rig)),
+        Err(error) => error.downcast::<Skip>().map(Err),
+    };
+    let mut rigs = cases.iter().map(rig_or_skip).collect::<Result<Vec<_>>>()?;
+    for rig in rigs.iter_mut().flatten() {
+        rig.begin_turn()?;
+        states.iter().try_for_each(|caches| rig.choose_method(*caches))?;
     }
-    Ok(())
+    for _ in 0..rounds.div_ceil(ROUNDS_PER_TURN) {
+        for rig in rigs.iter_mut().flatten() {
+            rig.begin_turn()?;
+            states.iter().try_for_each(|caches| rig.time(*caches, ROUNDS_PER_TURN))?;
+        }
+    }
+    let huge_pages = ARENA.has_huge_pages() && pages::huge_share(heap) >= Some(LEAST_HUGE_SHARE);
+    let outcome = |rig: Result<Rig, Skip>| match rig {
+        Ok(rig) => {
+            let [warm, cold] =
+                [Warm, Cold].map(|it| Sample { huge_pages, ..rig.sample(it, typical) });
+            Outcome::Timed { warm, cold, method: rig.method() }
+        }
+        Err(skip) => Outcome::Skipped(skip.to_string()),
+    };
+    Ok(rigs.into_iter().map(outcome).collect())
 }

@@ -10,6 +10,7 @@ use ringfence_bench_loops::{Case, Sample};
 
 use crate::card::Direction;
 use crate::subjects::{self, Forwarder};
+use crate::workloads::connections::{CONNECTIONS, Step};
 use crate::{cpus, heap};
 
 /// Enough to wrap every ring and pool and to hear each of 10,000 stations, and so to bring a turn's
@@ -17,8 +18,23 @@ use crate::{cpus, heap};
 const WARM_UP_ROUNDS: usize = 32;
 /// Enough to fill a bridge's table.
 const LEARNING_ROUNDS: usize = 200;
+/// The other cases have evicted a large table since its last turn. This many rounds bring in as
+/// much of it as the last-level cache keeps.
+const LARGE_TABLE_ROUNDS: usize = 1500;
+/// Each of a subject's methods gets this many turns of this many rounds to show its speed.
+const TRIAL_TURNS: usize = 5;
+const TRIAL_ROUNDS: usize = 24;
+/// So many handshakes are under way at a time. Their frames fit one round at any size.
+const HANDSHAKES: u32 = 32;
 /// How long a thread spins for the other before it gives up its CPU.
 const SPINS: usize = 20_000;
+
+/// Whether what the card wrote is in the core's caches when the subject runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caches {
+    Warm,
+    Cold,
+}
 
 /// What one thread forwards.
 pub struct Core {
@@ -48,9 +64,16 @@ impl Round {
 
 impl Core {
     /// `measure` forwards, and says how long that took.
-    fn round(&mut self, measure: impl FnOnce(&mut dyn Forwarder, u32) -> f64) -> Result<Round> {
+    fn round(
+        &mut self,
+        caches: Caches,
+        measure: impl FnOnce(&mut dyn Forwarder, u32) -> f64,
+    ) -> Result<Round> {
         let frames = self.directions.iter_mut().map(Direction::deliver).sum();
         self.forwarder.prepare();
+        if caches == Caches::Cold {
+            self.directions.iter_mut().for_each(Direction::flush);
+        }
         let before = heap::allocations();
         let ns = measure(&mut *self.forwarder, frames);
         let (ended, allocations) = (Instant::now(), heap::allocations() - before);
@@ -59,16 +82,52 @@ impl Core {
     }
 
     fn warm_up(&mut self, rounds: usize) -> Result<()> {
-        (0..rounds).try_for_each(|_| self.round(timed).map(drop))
+        (0..rounds).try_for_each(|_| self.round(Caches::Warm, timed).map(drop))
     }
 
-    fn time(&mut self, rounds: usize, start_line: &StartLine) -> Result<Vec<Round>> {
+    /// Sends the three-way handshake of every connection through the subject.
+    pub fn establish(&mut self) -> Result<()> {
+        for first in (0..CONNECTIONS).step_by(HANDSHAKES as usize) {
+            for step in Step::ALL {
+                let connections = first..CONNECTIONS.min(first + HANDSHAKES);
+                self.directions.iter_mut().for_each(|it| it.open(step, connections.clone()));
+                self.warm_up(1).with_context(|| format!("{step:?} of {connections:?}"))?;
+            }
+        }
+        self.directions.iter_mut().for_each(Direction::resume);
+        Ok(())
+    }
+
+    /// Tries each of the subject's methods, and leaves it with the fastest, which it names.
+    fn choose_method(&mut self, caches: Caches) -> Result<Option<(usize, String)>> {
+        let methods = self.forwarder.methods();
+        let mut times = vec![Vec::new(); methods.len()];
+        for _ in 0..TRIAL_TURNS {
+            for (method, times) in times.iter_mut().enumerate() {
+                self.forwarder.use_method(method);
+                self.warm_up(WARM_UP_ROUNDS)?;
+                for _ in 0..TRIAL_ROUNDS {
+                    times.push(self.round(caches, timed)?.ns);
+                }
+            }
+        }
+        let tried = times.into_iter().map(low_quantile).zip(methods.into_iter().enumerate());
+        Ok(tried.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, method)| method))
+    }
+
+    fn time(
+        &mut self,
+        caches: Caches,
+        rounds: usize,
+        start_line: &StartLine,
+    ) -> Result<Vec<Round>> {
         let together = |forwarder: &mut dyn Forwarder, frames| {
             start_line.wait();
             timed(forwarder, frames)
         };
         let warm = self.warm_up(WARM_UP_ROUNDS);
-        let rounds = warm.and_then(|()| (0..rounds).map(|_| self.round(together)).collect());
+        let rounds =
+            warm.and_then(|()| (0..rounds).map(|_| self.round(caches, together)).collect());
         start_line.abandoned.store(true, Ordering::Relaxed);
         rounds
     }
@@ -119,7 +178,10 @@ pub struct Rig {
     case: Case,
     cores: Vec<Core>,
     heap_bytes: u64,
-    rounds: Vec<Round>,
+    /// The rounds with warm caches and with cold.
+    rounds: [Vec<Round>; 2],
+    /// The fastest method with each, and its name.
+    methods: [Option<(usize, String)>; 2],
 }
 
 impl Rig {
@@ -127,13 +189,38 @@ impl Rig {
         let (mut cores, heap_bytes) = subjects::set_up(case)?;
         let rounds = if case.subject.is_bridge() { LEARNING_ROUNDS } else { WARM_UP_ROUNDS };
         cores.iter_mut().try_for_each(|core| core.warm_up(rounds))?;
-        Ok(Self { case, cores, heap_bytes, rounds: Vec::new() })
+        for Core { forwarder, directions } in &cores {
+            forwarder.check(directions.iter().map(Direction::delivered).sum())?;
+        }
+        Ok(Self { case, cores, heap_bytes, rounds: Default::default(), methods: [None, None] })
+    }
+
+    pub fn choose_method(&mut self, caches: Caches) -> Result<()> {
+        self.methods[caches as usize] = self.cores[0].choose_method(caches).context(self.case)?;
+        Ok(())
+    }
+
+    /// The methods that were chosen, if there was a choice.
+    pub fn method(&self) -> String {
+        match &self.methods {
+            [Some((_, warm)), Some((_, cold))] if warm != cold => format!("{warm} (cold: {cold})"),
+            [Some((_, warm)), _] => warm.clone(),
+            _ => String::new(),
+        }
+    }
+
+    /// Brings a large table back into the caches, after other cases have run.
+    pub fn begin_turn(&mut self) -> Result<()> {
+        cpus::pin(0);
+        let rounds = if self.case.subject.has_large_table() { LARGE_TABLE_ROUNDS } else { 0 };
+        self.cores[0].warm_up(rounds).context(self.case)
     }
 
     pub fn count(&mut self, rounds: usize) -> Result<()> {
         for core in &mut self.cores {
             for _ in 0..rounds {
-                self.rounds.push(core.round(ringfence_measured).context(self.case)?);
+                let round = core.round(Caches::Warm, ringfence_measured).context(self.case)?;
+                self.rounds[Caches::Warm as usize].push(round);
             }
         }
         ringfence_case_end(self.case);
@@ -141,7 +228,10 @@ impl Rig {
     }
 
     /// The first core runs on this thread, the only one that DPDK knows.
-    pub fn time(&mut self, rounds: usize) -> Result<()> {
+    pub fn time(&mut self, caches: Caches, rounds: usize) -> Result<()> {
+        if let Some((method, _)) = self.methods[caches as usize] {
+            self.cores[0].forwarder.use_method(method);
+        }
         let threads = self.cores.len();
         let line = &StartLine { threads, arrivals: 0.into(), abandoned: false.into() };
         let mut cores = self.cores.iter_mut();
@@ -150,37 +240,45 @@ impl Rig {
             let second = second.map(|core| {
                 scope.spawn(move || {
                     cpus::pin(1);
-                    core.time(rounds, line)
+                    core.time(caches, rounds, line)
                 })
             });
             cpus::pin(0);
-            let first = first.time(rounds, line);
+            let first = first.time(caches, rounds, line);
             let second = second.map(|thread| thread.join().expect("the second thread panicked"));
             anyhow::Ok((first?, second.transpose()?.unwrap_or_default()))
         })
         .context(self.case)?;
         times.iter_mut().zip(others).for_each(|(round, other)| round.join(other));
-        self.rounds.append(&mut times);
+        self.rounds[caches as usize].append(&mut times);
         Ok(())
     }
 
-    pub fn sample(&self) -> Sample {
+    /// `typical` makes one time out of those of all the rounds.
+    pub fn sample(&self, caches: Caches, typical: fn(Vec<f64>) -> f64) -> Sample {
+        let rounds = &self.rounds[caches as usize];
         let reading_the_clock = (0..1000).map(|_| Instant::now().elapsed().as_nanos() as f64);
         let overhead = middle_mean(reading_the_clock.collect());
         let per_frame = |round: &Round| (round.ns - overhead).max(0.0) / f64::from(round.frames);
         Sample {
-            frames: self.rounds.iter().map(|round| u64::from(round.frames)).sum(),
-            ns_per_frame: middle_mean(self.rounds.iter().map(per_frame).collect()),
+            frames: rounds.iter().map(|round| u64::from(round.frames)).sum(),
+            ns_per_frame: typical(rounds.iter().map(per_frame).collect()),
             heap_bytes: self.heap_bytes,
-            allocations: self.rounds.iter().map(|round| round.allocations).sum(),
+            allocations: rounds.iter().map(|round| round.allocations).sum(),
             huge_pages: false,
         }
     }
 }
 
 /// The mean of the middle half, which leaves out rounds that the host interrupted.
-fn middle_mean(mut values: Vec<f64>) -> f64 {
+pub fn middle_mean(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     let middle = &values[values.len() / 4..values.len() - values.len() / 4];
     middle.iter().sum::<f64>() / middle.len() as f64
+}
+
+/// What a tenth of the rounds beat. A busy host moves this less than it moves the middle.
+pub fn low_quantile(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 10]
 }

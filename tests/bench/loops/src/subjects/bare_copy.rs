@@ -5,10 +5,7 @@ use ringfence_drivers::queue::{Frame, RxQueue, Segment, TxQueue};
 
 use super::port::{Port, granted_pool};
 use super::{Forwarder, Layout, RING};
-use crate::arena::Copies;
-
-/// Buffers are an odd number of these apart, as those of `shadow` are.
-const CACHE_LINE: usize = 64;
+use crate::arena::{CACHE_LINE, Copies};
 
 pub struct BareCopy {
     paths: [Path; 2],
@@ -27,6 +24,7 @@ struct Path {
 
 impl BareCopy {
     pub fn new(both_ways: [[&Port; 2]; 2], layout: Layout) -> Self {
+        // Buffers are an odd number of lines apart, as those of `shadow` are.
         let stride = layout.buffer | CACHE_LINE;
         let len = stride * RING as usize;
         let paths = both_ways.map(|[from, to]| Path {

@@ -2,27 +2,24 @@
 
 mod bare_copy;
 mod dpdk;
+mod filter;
 mod port;
 mod shipped;
 
 use anyhow::Result;
 use ringfence_base::Simd;
 use ringfence_bench_loops::{Case, Subject};
-use ringfence_forward::policy::bridge::CAPACITY;
 
-use self::bare_copy::BareCopy;
-use self::dpdk::Dpdk;
 use self::port::Port;
 use crate::card::{Direction, USUAL_BUFFER};
+use crate::heap;
 use crate::rig::Core;
-use crate::traffic::{Headers, STATIONS_PER_PORT, Traffic, longest};
-use crate::{heap, rules};
+use crate::traffic::{Traffic, longest};
+use crate::workloads::{Policy, Workload};
 
 const RING: u32 = 512;
 /// DPDK's vector routines need each frame in one buffer, so both sides get this for jumbo frames.
 const JUMBO_BUFFER: usize = 10 << 10;
-/// Every filter sees the same frames: those that the first this many rules were made for.
-const FILTERED_FLOWS: usize = 1000;
 
 pub trait Forwarder: Send {
     /// Work that is not measured, once the frames have arrived.
@@ -30,6 +27,19 @@ pub trait Forwarder: Send {
 
     /// Forwards the `frames` that have arrived.
     fn forward(&mut self, frames: u32);
+
+    /// The names of the ways in which it can do its work, if there is a choice.
+    fn methods(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Changes to one of those.
+    fn use_method(&mut self, _method: usize) {}
+
+    /// Fails if it did not forward its frames so far in the way that its name says.
+    fn check(&self, _frames: u64) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Stops early if nothing moves, which the card then reports as lost frames.
@@ -80,44 +90,47 @@ pub fn set_up(case: Case) -> Result<(Vec<Core>, u64)> {
 fn core(case: Case) -> Result<(Core, u64)> {
     let layout = Layout::of(case);
     let ports = [Port::new(), Port::new()];
-    let (forwarder, heap_bytes) = heap::weigh(|| forwarder(case.subject, &ports, layout));
-    let headers = match case.subject {
-        Subject::FilterOne | Subject::FilterThousand | Subject::FilterFull => {
-            Headers::Drawn(rules::varied(FILTERED_FLOWS).1)
-        }
-        Subject::BridgeFlooded => Headers::Flood,
-        Subject::BridgeFull => Headers::Stations(CAPACITY as u64 / 2),
-        _ => Headers::Stations(STATIONS_PER_PORT),
-    };
+    let Workload { policy, headers } = Workload::of(case.subject)?;
+    let (forwarder, heap_bytes) = heap::weigh(|| forwarder(case.subject, &policy, &ports, layout));
     let forwarder = forwarder?;
-    let directions = (0..2).map(|from| {
+    let directions = headers.into_iter().enumerate().map(|(from, headers)| {
         let registers = [ports[from].address, ports[1 - from].address];
-        Direction::new(registers, layout.buffer, Traffic::new(from, case.size, headers.clone()))
+        Direction::new(registers, layout.buffer, Traffic::new(from, case.size, headers))
     });
-    Ok((Core { forwarder, directions: directions.collect() }, heap_bytes))
+    let mut core = Core { forwarder, directions: directions.collect() };
+    if matches!(policy, Policy::Tracked) {
+        core.establish()?;
+    }
+    Ok((core, heap_bytes))
 }
 
-fn forwarder(subject: Subject, ports: &[Port; 2], layout: Layout) -> Result<Box<dyn Forwarder>> {
+fn forwarder(
+    subject: Subject,
+    policy: &Policy,
+    ports: &[Port; 2],
+    layout: Layout,
+) -> Result<Box<dyn Forwarder>> {
+    use Subject::*;
     let both_ways = [[&ports[0], &ports[1]], [&ports[1], &ports[0]]];
-    let filter = |rules| shipped::shadow(ports, layout, &rules::varied(rules).0);
     let lanes = match subject {
-        Subject::Dpdk => {
-            return Ok(Box::new(Dpdk::new(ports.each_ref().map(|it| it.address), layout)?));
+        Dpdk | DpdkRecycle | DpdkAcl | DpdkAclDropping | DpdkAclFirewall | DpdkFib | DpdkHash => {
+            let registers = ports.each_ref().map(|it| it.address);
+            return Ok(Box::new(dpdk::Dpdk::new(registers, layout, subject != Dpdk, policy)?));
         }
-        Subject::BareCopy => return Ok(Box::new(BareCopy::new(both_ways, layout))),
-        Subject::Wire | Subject::WireBaseline | Subject::WireChained | Subject::WireThreads => {
+        BareCopy => return Ok(Box::new(bare_copy::BareCopy::new(both_ways, layout))),
+        Wire | WireBaseline | WireChained | WireThreads => {
             both_ways.map(|ends| shipped::wire(ends, layout)).into()
         }
-        Subject::Mapped => both_ways.map(|ends| shipped::mapped(ends, layout)).into(),
-        Subject::Shadow | Subject::ShadowBaseline => vec![shipped::shadow(ports, layout, &[])?],
-        Subject::FilterOne => vec![filter(1)?],
-        Subject::FilterThousand => vec![filter(1000)?],
-        Subject::FilterFull => vec![filter(ringfence_config::MAX_RULES)?],
-        Subject::Bridge
-        | Subject::BridgeFlooded
-        | Subject::BridgeBaseline
-        | Subject::BridgeFull => vec![shipped::bridge(ports, layout)],
-        Subject::BridgeRenewing => {
+        Mapped => both_ways.map(|ends| shipped::mapped(ends, layout)).into(),
+        Shadow | ShadowBaseline => vec![shipped::shadow(ports, layout, None)],
+        FilterOne | FilterThousand | FilterFull | FilterDropping | FilterHostile | Firewall
+        | Set | Tracked => {
+            vec![shipped::shadow(ports, layout, Some(filter::stage(policy)?))]
+        }
+        Bridge | BridgeFlooded | BridgeBaseline | BridgeFull => {
+            vec![shipped::bridge(ports, layout)]
+        }
+        BridgeRenewing => {
             return Ok(shipped::run_against_the_clock(shipped::bridge(ports, layout)));
         }
     };

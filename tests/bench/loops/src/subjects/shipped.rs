@@ -3,12 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use ringfence_base::DeviceWrites;
-use ringfence_config::{Action, Rule};
 use ringfence_drivers::queue::BufferLayout;
 use ringfence_forward::policy::bridge::MacTable;
-use ringfence_forward::policy::filter::Filter;
 use ringfence_forward::{
     BridgePort, BufferedReceiver, BufferedTransmitter, CopyLane, FilterStage, Geometry, Lane,
     MappedOnce, MappedPerFrame, Pipeline, QueueHandle, QueuePhase, Receiver, Transmitter,
@@ -81,18 +78,16 @@ pub fn mapped([from, to]: [&Port; 2], layout: Layout) -> Box<dyn Lane> {
     ))
 }
 
-pub fn shadow(ports: &[Port; 2], layout: Layout, rules: &[Rule]) -> Result<Box<dyn Lane>> {
+pub fn shadow(ports: &[Port; 2], layout: Layout, filter: Option<FilterStage>) -> Box<dyn Lane> {
     let mut lane = CopyLane::new(layout.batch.into());
     for from in 0..2 {
         let to = lane.add_transmitter(buffered_transmitter(&ports[1 - from], layout));
         lane.join([from, 1 - from], buffered_receiver(&ports[from], layout), to);
     }
-    if !rules.is_empty() {
-        let filter = Filter::compile(rules, Action::Allow, |_| None)?;
-        let (filter, _) = FilterStage::new(Arc::new(filter), rules.len());
+    if let Some(filter) = filter {
         lane.set_pipeline(Pipeline::default().with_stage(Box::new(filter)));
     }
-    Ok(Box::new(lane))
+    Box::new(lane)
 }
 
 pub fn bridge(ports: &[Port; 2], layout: Layout) -> Box<dyn Lane> {
