@@ -1,6 +1,7 @@
 //! The box as its operator meets it: consoles, the management port, filter, mirror, bridge and watchdog.
 
 mod consoles;
+mod dhcp;
 mod management;
 mod monitoring;
 mod office;

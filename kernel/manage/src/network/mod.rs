@@ -1,6 +1,8 @@
 //! The management port's IPv4 stack: an address, ping, HTTP and syslog.
 
+mod arp;
 mod device;
+mod dhcp;
 mod request;
 mod server;
 mod syslog;
@@ -10,21 +12,19 @@ use core::net::Ipv4Addr;
 use core::time::Duration;
 
 use ringfence_config::{Management, StaticAddress};
-use smoltcp::iface::{self, Interface, SocketHandle, SocketSet};
-use smoltcp::socket::dhcpv4;
+use smoltcp::iface::{self, Interface, SocketSet};
 use smoltcp::time::Instant;
 use smoltcp::wire::{EthernetAddress, Ipv4Cidr};
 
 use crate::journal::Journal;
 use crate::report::Observer;
 use crate::status::ManagementStatus;
+use arp::Arp;
 use device::{Buffers, Device};
 use server::Server;
 pub(crate) use server::{BUFFER_BYTES, CONNECTIONS};
 use syslog::Syslog;
 
-/// Short, because a switch port often drops frames for a while after its link has come up.
-const DHCP_RETRY: smoltcp::time::Duration = smoltcp::time::Duration::from_secs(2);
 const GROUP_BIT: u8 = 1;
 
 pub(crate) struct Network {
@@ -34,24 +34,17 @@ pub(crate) struct Network {
     interface: Option<Interface>,
     buffers: Buffers,
     sockets: SocketSet<'static>,
-    dhcp: Option<SocketHandle>,
+    /// There unless the file gives the address.
+    dhcp: Option<dhcp::Client>,
+    /// There while the port has an address.
+    arp: Option<Arp>,
     server: Server,
     syslog: Option<Syslog>,
-    address: Option<StaticAddress>,
-    had_link: bool,
 }
 
 impl Network {
     pub fn new(settings: Management, seed: u64) -> Self {
         let mut sockets = SocketSet::new(Vec::new());
-        let dhcp = settings.address.is_none().then(|| {
-            let mut socket = dhcpv4::Socket::new();
-            let mut retries = socket.get_retry_config();
-            retries.discover_timeout = DHCP_RETRY;
-            retries.initial_request_timeout = DHCP_RETRY;
-            socket.set_retry_config(retries);
-            sockets.add(socket)
-        });
         Self {
             server: Server::new(&mut sockets),
             syslog: settings.syslog.map(|server| Syslog::new(server, &mut sockets)),
@@ -60,15 +53,14 @@ impl Network {
             interface: None,
             buffers: Buffers::new(),
             sockets,
-            dhcp,
-            address: None,
-            had_link: false,
+            dhcp: settings.address.is_none().then(|| dhcp::Client::new(seed)),
+            arp: None,
         }
     }
 
     pub fn status(&self) -> ManagementStatus {
         ManagementStatus {
-            address: self.address,
+            address: self.address(),
             served: self.server.served,
             refused: self.server.refused,
             syslog_lost: self.syslog.as_ref().map_or(0, |syslog| syslog.lost),
@@ -79,14 +71,26 @@ impl Network {
     /// was a link on which to do so.
     pub fn step(&mut self, observer: &mut Observer, journal: &Journal) -> bool {
         let Some(port) = observer.subject.management_port().filter(|port| port.link_up()) else {
-            self.had_link = false;
+            if let Some(client) = &mut self.dhcp {
+                client.lose_link();
+                self.assign(None, None);
+            }
             return false;
         };
         let now = instant(observer.now);
         // The card says what its address is, and the stack panics at a group address.
         let mut mac = EthernetAddress(port.mac().0);
         mac.0[0] &= !GROUP_BIT;
-        let mut device = Device { port, buffers: &mut self.buffers };
+        let Buffers { received, sending } = &mut self.buffers;
+        let mut frame = device::receive(port, received);
+        if let Some(client) = &mut self.dhcp {
+            frame.take_if(|frame| client.take(frame, mac, observer.now));
+            client.step(mac, observer.now).inspect(|message| port.transmit(message));
+        }
+        if let Some(arp) = self.arp {
+            frame = frame.and_then(|frame| arp.receive(frame, mac, port));
+        }
+        let mut device = Device { port, received: frame.as_deref(), sending, arp: self.arp };
         let interface = self.interface.get_or_insert_with(|| {
             let mut config = iface::Config::new(mac.into());
             config.random_seed = self.seed;
@@ -94,58 +98,44 @@ impl Network {
         });
         interface.poll_ingress_single(now, &mut device, &mut self.sockets);
         interface.poll_egress(now, &mut device, &mut self.sockets);
-        self.tend_address();
+        match self.dhcp.as_ref().map(dhcp::Client::lease) {
+            Some(lease) => self.assign(lease.map(|it| it.own), lease.and_then(|it| it.router)),
+            None => self.assign(self.settings.address, self.settings.gateway),
+        }
         self.server.step(&mut self.sockets, observer);
-        if let (Some(syslog), Some(own)) = (&mut self.syslog, self.address) {
+        if let (Some(own), Some(syslog)) = (self.address(), &mut self.syslog) {
             syslog.step(&mut self.sockets, own.address, journal, observer.now);
         }
         true
     }
 
-    fn tend_address(&mut self) {
-        let link_is_new = !core::mem::replace(&mut self.had_link, true);
-        let Some(handle) = self.dhcp else {
-            return self.assign(self.settings.address, self.settings.gateway);
-        };
-        let socket = self.sockets.get_mut::<dhcpv4::Socket>(handle);
-        if link_is_new {
-            // The cable may now lead to another network.
-            socket.reset();
-        }
-        match socket.poll() {
-            Some(dhcpv4::Event::Configured(lease)) => {
-                let own = StaticAddress {
-                    address: lease.address.address(),
-                    length: lease.address.prefix_len(),
-                };
-                let router = lease.router.filter(|&router| is_host(router));
-                self.assign(Some(own), router);
-            }
-            Some(dhcpv4::Event::Deconfigured) => self.assign(None, None),
-            None => {}
-        }
+    fn address(&self) -> Option<StaticAddress> {
+        self.arp.map(|arp| arp.own)
     }
 
-    fn assign(&mut self, address: Option<StaticAddress>, gateway: Option<Ipv4Addr>) {
+    fn assign(&mut self, address: Option<StaticAddress>, router: Option<Ipv4Addr>) {
         let Some(interface) = &mut self.interface else { return };
+        let arp = address.map(|own| Arp { own, router });
+        if core::mem::replace(&mut self.arp, arp) == arp {
+            return;
+        }
         // Each table has just been emptied, so neither can be full.
         interface.routes_mut().remove_default_ipv4_route();
-        if let Some(gateway) = gateway {
-            let _ = interface.routes_mut().add_default_ipv4_route(gateway);
-        }
-        if core::mem::replace(&mut self.address, address) == address {
-            return;
+        if let Some(next_hop) = arp.and_then(Arp::next_hop) {
+            let _ = interface.routes_mut().add_default_ipv4_route(next_hop);
         }
         interface.update_ip_addrs(|addresses| {
             addresses.clear();
-            addresses.extend(address.map(|own| Ipv4Cidr::new(own.address, own.length).into()));
+            addresses.extend(address.map(|own| subnet(own).into()));
         });
-        match address {
-            Some(own) if self.dhcp.is_some() => log::info!("management: address {own}, from DHCP"),
-            Some(own) => log::info!("management: address {own}"),
-            None => log::warn!("management: the DHCP lease has ended; asking again"),
+        if let (Some(own), None) = (address, &self.dhcp) {
+            log::info!("management: address {own}");
         }
     }
+}
+
+fn subnet(own: StaticAddress) -> Ipv4Cidr {
+    Ipv4Cidr::new(own.address, own.length)
 }
 
 fn instant(uptime: Duration) -> Instant {

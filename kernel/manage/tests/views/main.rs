@@ -1,6 +1,9 @@
 //! The shell, the screen and the management network, against a made-up box in virtual time.
 
+mod dhcp;
+mod dhcp_server;
 mod fixture;
+mod logged;
 mod network;
 mod peer;
 mod screen;
