@@ -36,6 +36,11 @@ impl ImageChoice {
         })
     }
 
+    /// Whether the image is the one that the command carries.
+    pub fn is_built_in(&self) -> bool {
+        self.efi.is_none() && self.stage.is_none()
+    }
+
     /// The file that [`load`](Self::load) reads, with its flag.
     pub fn input(&self) -> (&'static str, Option<&Path>) {
         ("--efi", self.efi.as_deref())

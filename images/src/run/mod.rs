@@ -3,6 +3,7 @@
 mod capture;
 mod counters;
 mod display;
+mod in_flight;
 mod interrupt;
 mod machine;
 mod test_frames;

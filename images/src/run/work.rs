@@ -12,6 +12,7 @@ use super::Arguments;
 use super::capture::{Input, Output};
 use super::counters::list_drops;
 use super::display::Display;
+use super::in_flight::InFlight;
 use super::test_frames::{is_test_frame, longest_test_frame, test_frame};
 use super::traffic::Traffic;
 use crate::stdio;
@@ -28,7 +29,7 @@ pub enum Work {
         longest: usize,
     },
     Replay {
-        window: Window,
+        in_flight: Box<InFlight>,
         input: Box<Input>,
         output: Option<Output>,
     },
@@ -56,7 +57,13 @@ impl Work {
             );
             let input = Box::new(Input::open(path)?);
             let output = arguments.capture.as_deref().map(Output::begin).transpose()?;
-            return Ok(Self::Replay { window, input, output });
+            // More cores may each have a queue, and another image's stage may rewrite frames.
+            let in_order = config.cores == 1 && arguments.image.is_built_in();
+            return Ok(Self::Replay {
+                in_flight: Box::new(InFlight::new(window, in_order)),
+                input,
+                output,
+            });
         }
         Ok(match (&arguments.tap, &config.generator) {
             (Some([first, second]), generator) => Self::Taps {
@@ -85,7 +92,9 @@ impl Work {
             Self::Demonstrate { window, longest } => {
                 demonstrate(lab, window, longest, display, unattended)
             }
-            Self::Replay { window, input, output } => replay(lab, window, display, &input, output),
+            Self::Replay { in_flight, input, output } => {
+                replay(lab, *in_flight, display, &input, output)
+            }
             Self::Taps { taps, generates } => {
                 let [first, second] = [&taps[0], &taps[1]].map(Tap::name);
                 let job = if generates { "The generator runs" } else { "Forwarding" };
@@ -209,12 +218,15 @@ fn demonstrate(
     duration: Option<Duration>,
 ) -> Result<()> {
     display.say(&format!("Sending test frames both ways. {}", how_it_ends(duration)))?;
-    let mut traffic = Traffic::new(lab, window);
+    let mut traffic = Traffic::new(lab);
     let mut sources =
         [0, 1].map(|port| (0..).map(move |number| test_frame(port, number, longest)).peekable());
     let (mut intact, mut altered) = (0, 0);
     repeat(display, duration, || {
-        let sent = [traffic.send(0, &mut sources[0])?, traffic.send(1, &mut sources[1])?];
+        let sent = [
+            traffic.send(0, window.clone(), &mut sources[0])?,
+            traffic.send(1, window.clone(), &mut sources[1])?,
+        ];
         let [left_first, left_second] = traffic.collect([sent[1].len(), sent[0].len()])?;
         for (port, frames) in [(0, left_second), (1, left_first)] {
             let unchanged =
@@ -231,12 +243,12 @@ fn demonstrate(
 
 fn replay(
     lab: &Lab,
-    window: Window,
+    mut in_flight: InFlight,
     display: &mut Display,
     input: &Input,
     mut output: Option<Output>,
 ) -> Result<()> {
-    let mut traffic = Traffic::new(lab, window);
+    let mut traffic = Traffic::new(lab);
     let (mut failure, mut oversize, mut captured) = (None, 0, 0);
     let mut frames =
         (input.frames()?.map_while(|frame| frame.map_err(|error| failure = Some(error)).ok()))
@@ -245,8 +257,7 @@ fn replay(
             .filter(|frame| frame.len() <= LONGEST_FRAME)
             .peekable();
     repeat(display, None, || {
-        let sent = traffic.send(0, &mut frames)?.len();
-        let [_, left] = traffic.collect([0, sent])?;
+        let left = traffic.stream(&mut in_flight, &mut frames)?;
         captured += left.len();
         output
             .iter_mut()
