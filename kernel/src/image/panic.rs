@@ -21,6 +21,8 @@ use x86_64::structures::DescriptorTablePointer;
 
 const NO_CORE: u32 = u32::MAX;
 const TIME_TO_STOP: Duration = Duration::from_secs(1);
+/// A box that has run for this long fits in its memory, so a restart cures a later shortage.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(60);
 const SECONDS_TO_READ: u64 = 3;
 /// How the `alloc` crate's panic starts. Stable Rust has no other hook for a failed allocation.
 const ALLOCATION_FAILED: &str = "memory allocation of ";
@@ -39,7 +41,8 @@ static REPORTER: AtomicU32 = AtomicU32::new(NO_CORE);
 #[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
     let mut start = StartsWith(Some(ALLOCATION_FAILED));
-    if write!(start, "{}", info.message()).is_ok() && start.0 == Some("") {
+    let is_shortage = write!(start, "{}", info.message()).is_ok() && start.0 == Some("");
+    if is_shortage && clock::uptime() < TIME_TO_SETTLE {
         out_of_memory(format_args!("{}", info.message()));
     }
     match info.location() {
@@ -60,7 +63,7 @@ impl Write for StartsWith {
     }
 }
 
-/// For a shortage that could not be made a refusal. It halts whatever `on_panic` says.
+/// For a shortage at the start that could not be made a refusal. It halts whatever `on_panic` says.
 pub fn out_of_memory(cause: fmt::Arguments) -> ! {
     OUT_OF_MEMORY.store(true, SeqCst);
     fail(format_args!("out of memory: {cause}"))

@@ -1,5 +1,7 @@
 //! The machine round the cards: memory, time, a root port for each, and what firmware would set up.
 
+use std::cell::Cell;
+use std::hint;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,6 +10,7 @@ use std::time::Duration;
 use ringfence_appliance::EcamRegion;
 use ringfence_base::{Clock, HostMemory, Machine, Mmio, OutOfMemory, Pages, Registers, TimeSource};
 use ringfence_model::{Card, Dma, Outcome};
+use ringfence_types::heap::SPARE;
 use spin::lock_api::{Mutex, MutexGuard};
 
 use super::vtd::{self, Vtd};
@@ -31,6 +34,10 @@ const COMMAND: usize = 0x04;
 const MEMORY_AND_BUS_MASTER: u16 = 0b110;
 const BAR0: usize = 0x10;
 const BAR_FLAGS: u32 = 0xf;
+
+thread_local! {
+    pub(super) static CARDS_WORK: Cell<bool> = const { Cell::new(false) };
+}
 
 struct Slot {
     root_port: Mutex<[u8; CONFIG_SPACE]>,
@@ -103,12 +110,14 @@ impl Board {
         let tick = self.tick_ns.load(Relaxed);
         self.now_ns.store(self.nanoseconds() + tick, Relaxed);
         self.tick_ns.store((tick * TICK_GROWTH).min(LONGEST_TICK_NS), Relaxed);
+        CARDS_WORK.set(true);
         for index in 0..self.slots.len() {
             let open = self.slots[index].root_port.lock()[COMMAND] & 0b100 != 0;
             if self.card(index).step(self.now(), &mut Upstream { board: self, slot: index, open }) {
                 self.note_activity();
             }
         }
+        CARDS_WORK.set(false);
     }
 
     fn note_activity(&self) {
@@ -214,6 +223,10 @@ impl Machine for Wiring {
     }
 
     fn allocate(&self, len: usize, align: usize, _: Option<u32>) -> Result<Pages, OutOfMemory> {
+        // As in the kernel, pools and the heap share memory, and a pool leaves enough for a refusal.
+        let mut trial = Vec::<u8>::new();
+        trial.try_reserve_exact(len + align + SPARE / 2).or(Err(OutOfMemory { len }))?;
+        drop(hint::black_box(trial));
         Ok(self.0.memory.allocate(len, align))
     }
 

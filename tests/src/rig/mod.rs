@@ -107,6 +107,11 @@ impl Rig {
         Self { board, appliance, workers, workers_held: false }
     }
 
+    /// Whether this thread is now doing a modelled card's work, whose memory is not the box's.
+    pub fn is_in_a_card() -> bool {
+        board::CARDS_WORK.get()
+    }
+
     /// The PCI address of a port.
     pub fn address(port: usize) -> PciAddress {
         PciAddress::new(0, (port / 2 + 1) as u8, 0, (port % 2) as u8)

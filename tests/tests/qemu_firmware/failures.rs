@@ -78,12 +78,31 @@ fn an_nmi_is_survived_and_a_machine_check_is_not() {
 
 #[test]
 fn rules_that_do_not_fit_in_memory_are_refused_and_the_console_says_so() {
-    let lab = boot(wired().memory_mib(14).config(rules::wide(4096)));
-    let refusal = lab.wait_until_ready().unwrap_err().to_string();
-    assert!(refusal.contains("error: not forwarding:"), "{refusal}");
-    let status = lab.console().status().unwrap();
-    let problem = status["problem"].as_str().unwrap();
-    assert!(problem.contains("not enough memory") && problem.contains("[[rule]]"), "{problem}");
+    for mib in [5, 8, 16] {
+        let lab = boot(wired().memory_mib(mib).config(rules::wide(4096)));
+        let refusal = lab.wait_until_ready().unwrap_err().to_string();
+        assert!(refusal.contains("error: not forwarding:"), "{refusal}");
+        let status = lab.console().status().unwrap();
+        let problem = status["problem"].as_str().unwrap();
+        let names_a_key = problem.contains("[[rule]]") || problem.contains("lower ring");
+        assert!(problem.contains("add memory, or ") && names_a_key, "{mib} MiB: {problem}");
+    }
+}
+
+#[test]
+fn ever_smaller_machines_refuse_until_one_says_that_it_cannot_start_and_halts() {
+    // The file's length makes the steps half a MiB.
+    for (mib, file) in (0..=6).rev().flat_map(|mib| [(mib, 1), (mib, 512 * 1024)]) {
+        let lab = boot(wired().memory_mib(mib).config("#".repeat(file)));
+        let verdict = lab.console().wait_for("add memory, or ").unwrap();
+        if !verdict.contains("not forwarding") {
+            assert!(
+                verdict.contains("halted, since a restart would end the same way"),
+                "{verdict}"
+            );
+            return assert!(lab.console().transcript().contains("out of memory"));
+        }
+    }
 }
 
 fn assert_watchdog_recovers(machine: Machine, name: &str, hung_cpu: usize) {
@@ -112,4 +131,33 @@ fn the_tco_timer_restarts_a_box_whose_forwarding_core_hangs() {
 #[test]
 fn the_watchdog_in_wdat_restarts_a_box_whose_boot_core_hangs() {
     assert_watchdog_recovers(wired().args(["-machine", "wdat=on"]), "ACPI WDAT", 0);
+}
+
+#[test]
+#[ignore]
+fn tmp_sweep() {
+    let config = std::fs::read(std::env::var("CFG").unwrap()).unwrap();
+    let config =
+        [config, rules::wide(std::env::var("RULES").unwrap().parse().unwrap()).into_bytes()]
+            .concat();
+    for mib in std::env::var("MIBS").unwrap().split(' ') {
+        let lab = boot(wired().memory_mib(mib.parse().unwrap()).config(config.clone()));
+        let end = std::time::Instant::now() + std::time::Duration::from_secs(15);
+        let keys = ["not forwarding", "] ready", "panic", "halted", "restarting"];
+        while std::time::Instant::now() < end
+            && !keys.iter().any(|k| lab.console().transcript().contains(k))
+        {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        let t = lab.console().transcript();
+        let alive = (t.contains("not forwarding") || t.contains("] ready"))
+            && lab.console().status().is_ok();
+        println!(
+            "{mib}: alive={alive} {:?}",
+            t.lines()
+                .filter(|l| l.contains("memory") || keys.iter().any(|k| l.contains(k)))
+                .collect::<Vec<_>>()
+        );
+    }
 }
