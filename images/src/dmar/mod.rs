@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use ringfence_iommu::vtd::{Dmar, Plan};
+use ringfence_iommu::vtd::{Dmar, DmarError, Plan};
 
 use crate::{input, stdio};
 
@@ -59,7 +59,12 @@ fn parse(file: &[u8]) -> Result<Dmar> {
     if !tables.is_empty() {
         bail!("it holds no DMAR table; {}", why_none(|signature| tables.contains(&signature)));
     }
-    Ok(Dmar::parse(file)?)
+    Dmar::parse(file).map_err(|error| match error {
+        DmarError::Signature => anyhow!(
+            "{error}; give the table itself, or acpidump's text as UTF-8 (PowerShell's > saves UTF-16)"
+        ),
+        _ => error.into(),
+    })
 }
 
 /// Why a machine has no DMAR table, going by the tables that it `has`.

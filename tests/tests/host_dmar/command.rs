@@ -107,11 +107,16 @@ fn the_text_of_acpidump_means_the_same_as_the_table() {
     let expected = dmar(&server()).0.arg("--json").succeeds();
     let (alone, other) = (dumped("DMAR", &server()), dumped("SSDT", b"DMAR @ 0x12 AB CD EF"));
     let among_others = format!("Firmware Warning (ACPI): none\n{other}{alone}{other}");
-    for text in [alone.clone(), among_others, format!("\u{feff}{}", alone.replace('\n', "\r\n"))] {
+    let from_windows = format!("\u{feff}{}", alone.replace('\n', "\r\n"));
+    let from_a_mail = among_others.lines().map(|line| format!("> > {line}\n")).collect();
+    for text in [alone.clone(), among_others, from_windows, from_a_mail] {
         assert_eq!(dmar(text.as_bytes()).0.arg("--json").succeeds(), expected);
     }
     let gap: Vec<_> = alone.lines().filter(|line| !line.contains("0020:")).collect();
     dmar(gap.join("\n").as_bytes()).0.fails_saying(&["line 4", "missing"]);
+    dmar(alone.replace('\n', "\r").as_bytes()).0.fails_saying(&["no rows", "line ends"]);
+    let wide: Vec<_> = alone.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    dmar(&wide).0.fails_saying(&["not a DMAR table", "UTF-16"]);
     dmar(other.as_bytes()).0.fails_saying(&["no DMAR table", "turned off"]);
 }
 
