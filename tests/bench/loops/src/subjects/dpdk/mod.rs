@@ -21,6 +21,8 @@ use crate::workloads::connections::CONNECTIONS;
 
 /// Holds the pools and tables of all the cases of one run.
 const HEAP_LEN: usize = 768 << 20;
+/// Smaller batches may never have this many buffers due on both rings at the same poll.
+const RECYCLED_AT_ONCE: u16 = 32;
 
 /// A forwarder or a judge, which only the shim looks into.
 type Handle = *mut c_void;
@@ -110,6 +112,7 @@ pub struct Dpdk {
     shim: &'static Shim,
     forwarder: Handle,
     may_recycle: bool,
+    batch: u16,
     /// The look-up's methods that this CPU has.
     look_ups: Vec<String>,
 }
@@ -145,7 +148,7 @@ impl Dpdk {
                 look_ups.extend((0..).map_while(|it| read((shim.use_method)(forwarder, it))));
             }
         }
-        Ok(Self { shim, forwarder, may_recycle, look_ups })
+        Ok(Self { shim, forwarder, may_recycle, batch: layout.batch, look_ups })
     }
 }
 
@@ -176,7 +179,8 @@ impl Forwarder for Dpdk {
     fn check(&self, frames: u64) -> Result<()> {
         // SAFETY: as in `forward`.
         let recycled = unsafe { (self.shim.recycled)(self.forwarder) };
-        let must_recycle = self.may_recycle && self.look_ups.is_empty();
+        let must_recycle =
+            self.may_recycle && self.look_ups.is_empty() && self.batch >= RECYCLED_AT_ONCE;
         ensure!(
             recycled > frames / 2 || !must_recycle,
             "DPDK recycled {recycled} of {frames} buffers"
