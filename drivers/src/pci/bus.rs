@@ -1,7 +1,7 @@
 //! Finding every function, and stopping those that firmware left running.
 
 use super::header::{self, express};
-use super::{EcamRegion, Endpoint, Function};
+use super::{EcamRegion, Endpoint, Function, ports};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::time::Duration;
@@ -34,8 +34,7 @@ impl Bus {
     /// root bus and behind its bridges. It writes nothing. A region that cannot be claimed is
     /// reported and skipped, so a second bus on the same platform is empty.
     pub fn enumerate(platform: &Platform, regions: &[EcamRegion]) -> Self {
-        platform.reserve("the I/O APIC", IO_APIC);
-        platform.reserve("the local APIC", INTERRUPT_WINDOW);
+        reserve_interrupt_controllers(platform);
         let (mut functions, mut ecam) = (Vec::new(), Vec::new());
         for region in regions {
             let (usable, range, space) = match region.claim(platform) {
@@ -58,9 +57,24 @@ impl Bus {
                 );
             }
             ecam.push(range);
-            Scan { region: &usable, space, claimed: [false; _], found: &mut functions }
-                .root_buses();
+            Scan::new(&usable, space, true, &mut functions).root_buses();
         }
+        Self::of(platform, functions, ecam)
+    }
+
+    /// As [`Bus::enumerate`], on a machine without an MCFG table. `ports` are the eight I/O ports
+    /// from 0xcf8. No function that is found this way can be [confined](Function::confine).
+    #[doc(hidden)]
+    pub fn enumerate_by_ports(platform: &Platform, ports: Mmio) -> Self {
+        reserve_interrupt_controllers(platform);
+        let region = EcamRegion { segment: 0, base: 0, buses: 0..=u8::MAX };
+        let mut functions = Vec::new();
+        let space = ports::as_ecam(ports, platform.clock());
+        Scan::new(&region, space, false, &mut functions).root_buses();
+        Self::of(platform, functions, Vec::new())
+    }
+
+    fn of(platform: &Platform, mut functions: Vec<Function>, ecam: Vec<Range<u64>>) -> Self {
         functions.sort_by_key(Function::address);
         functions.dedup_by_key(|function| function.address());
         Self { platform: platform.clone(), functions, ecam, dmi: Once::new() }
@@ -126,6 +140,11 @@ impl Bus {
     }
 }
 
+fn reserve_interrupt_controllers(platform: &Platform) {
+    platform.reserve("the I/O APIC", IO_APIC);
+    platform.reserve("the local APIC", INTERRUPT_WINDOW);
+}
+
 fn on_one_path(one: &Function, other: &Function) -> bool {
     let leads_to = |upper: &Function, lower: &Function| {
         lower.bridges().chain([lower]).any(|function| function.address() == upper.address())
@@ -137,12 +156,23 @@ fn on_one_path(one: &Function, other: &Function) -> bool {
 struct Scan<'a> {
     region: &'a EcamRegion,
     space: Mmio,
+    /// Whether `space` reaches beyond each function's first 256 bytes.
+    extended: bool,
     /// Buses that lie behind a bridge whose walk is complete.
     claimed: [bool; 256],
     found: &'a mut Vec<Function>,
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    fn new(
+        region: &'a EcamRegion,
+        space: Mmio,
+        extended: bool,
+        found: &'a mut Vec<Function>,
+    ) -> Self {
+        Self { region, space, extended, claimed: [false; _], found }
+    }
+
     /// Only AML names the root buses, so every bus that no bridge claims is tried as one.
     fn root_buses(&mut self) {
         for bus in self.region.buses.clone() {
@@ -197,7 +227,7 @@ impl Scan<'_> {
         let config = self.space.window(index * header::SPACE, header::SPACE)?;
         // A bridge may only hand out buses that were handed to it, and that nothing else has.
         let allowed = parent.and_then(Function::buses).unwrap_or(self.region.buses.clone());
-        Function::probe(address, config, parent, |buses| {
+        Function::probe(address, config, self.extended, parent, |buses| {
             !buses.is_empty()
                 && *buses.start() > address.bus
                 && buses.end() <= allowed.end()

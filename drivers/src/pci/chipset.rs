@@ -53,7 +53,9 @@ impl Bus {
     /// Stops known chipsets from turning a blocked DMA into an NMI or SMI. Call it before anything
     /// blocks DMA.
     pub fn mask_chipset_errors(&self) -> Vec<ChipsetMask> {
-        self.chipset().filter_map(|function| self.mask_errors(function)).collect()
+        // Out of reach, a mask would read as all ones, and so as set.
+        let reached = self.chipset().filter(|function| function.has_extended_space());
+        reached.filter_map(|function| self.mask_errors(function)).collect()
     }
 
     /// What is known to be wrong with this chipset.

@@ -70,6 +70,9 @@ impl Function {
     /// share a bridge return equal weaknesses for it.
     pub fn confine(&self) -> Result<Vec<Weakness>, ConfineError> {
         use express::{DOWNSTREAM_PORT, ROOT_PORT, UPSTREAM_PORT};
+        if !self.has_extended_space() {
+            return Err(ConfineError::NoExtendedSpace(self.address()));
+        }
         self.use_own_id_only()?;
         let mut weaknesses = Vec::new();
         for bridge in self.bridges() {

@@ -60,7 +60,8 @@ impl EcamRegion {
         let probe = |index: usize| {
             let id = u16::from(first) << 8 | index as u16;
             let config = first_bus.window(index * header::SPACE, header::SPACE)?;
-            Function::probe(PciAddress::from_requester_id(self.segment, id), config, None, |_| true)
+            let address = PciAddress::from_requester_id(self.segment, id);
+            Function::probe(address, config, true, None, |_| true)
         };
         let functions: alloc::vec::Vec<_> = (0..FUNCTIONS_PER_BUS).filter_map(probe).collect();
         let last_used =

@@ -92,4 +92,10 @@ pub enum ConfineError {
     /// It keeps phantom functions enabled.
     #[error("{0} will not turn phantom functions off, and so uses others' ids; replace the card")]
     KeepsPhantomFunctions(PciAddress),
+    /// Its extended capabilities, and those of its bridges, are out of reach.
+    #[error(
+        "ACPI has no usable MCFG table, without which ATS cannot be turned off nor ACS on for {0}; \
+         update the firmware, or choose protection=off"
+    )]
+    NoExtendedSpace(PciAddress),
 }

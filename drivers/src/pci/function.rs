@@ -25,6 +25,7 @@ pub struct Function(Arc<Found>);
 struct Found {
     address: PciAddress,
     config: Mmio,
+    extended: bool,
     parent: Option<Function>,
     ids: u32,
     class_and_revision: u32,
@@ -43,6 +44,7 @@ impl Function {
     pub(super) fn probe(
         address: PciAddress,
         config: Mmio,
+        extended: bool,
         parent: Option<&Function>,
         may_claim: impl FnOnce(&RangeInclusive<u8>) -> bool,
     ) -> Option<Self> {
@@ -74,6 +76,7 @@ impl Function {
             mapped: Default::default(),
             buses,
             config,
+            extended,
         })))
     }
 
@@ -295,6 +298,11 @@ impl Function {
 
     pub(super) fn config(&self) -> &Mmio {
         &self.0.config
+    }
+
+    /// Whether its space is reached beyond the first 256 bytes.
+    pub(super) fn has_extended_space(&self) -> bool {
+        self.0.extended
     }
 
     pub(super) fn capabilities(&self, id: u8) -> impl Iterator<Item = usize> {

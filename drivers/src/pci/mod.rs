@@ -12,6 +12,7 @@ mod endpoint;
 mod error;
 mod function;
 mod header;
+mod ports;
 
 pub use bus::Bus;
 pub use chipset::ChipsetMask;

@@ -4,5 +4,6 @@ mod bars;
 mod confinement;
 mod enumeration;
 mod fake;
+mod ports;
 mod virtio;
 mod waking;

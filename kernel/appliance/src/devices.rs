@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 use core::ops::{Range, RangeInclusive};
-use ringfence_base::IommuToken;
+use ringfence_base::{IommuToken, Mmio, Platform};
 use ringfence_drivers::pci::{Bus, ChipsetMask, EcamRegion, Function};
 use ringfence_iommu::{FirmwareTable, Options, Topology};
 use ringfence_types::PciAddress;
@@ -28,8 +28,28 @@ impl Devices {
         firmware: FirmwareTable,
         ram: Vec<Range<u64>>,
     ) -> Self {
+        Self::stop_on(token, |platform| Bus::enumerate(platform, ecam), firmware, ram)
+    }
+
+    /// As [`Devices::stop`], on a machine without an MCFG table. `ports` are PCI's eight I/O ports.
+    #[doc(hidden)]
+    pub fn stop_by_ports(
+        token: IommuToken,
+        ports: Mmio,
+        firmware: FirmwareTable,
+        ram: Vec<Range<u64>>,
+    ) -> Self {
+        Self::stop_on(token, |platform| Bus::enumerate_by_ports(platform, ports), firmware, ram)
+    }
+
+    fn stop_on(
+        token: IommuToken,
+        scan: impl FnOnce(&Platform) -> Bus,
+        firmware: FirmwareTable,
+        ram: Vec<Range<u64>>,
+    ) -> Self {
         firmware.reserve_registers(token.platform());
-        let bus = Bus::enumerate(token.platform(), ecam);
+        let bus = scan(token.platform());
         stop_bus_masters(&bus, &firmware, &Options { ram: ram.clone(), ..Options::default() });
         Self { token, bus, firmware, ram }
     }

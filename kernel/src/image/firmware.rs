@@ -67,5 +67,11 @@ pub fn stop_devices() -> Option<Devices> {
     let region = |Ecam { segment, base, buses }| EcamRegion { segment, base, buses };
     let ecam: Vec<_> = TABLES.ecam.iter().cloned().map(region).collect();
     let iommu = FirmwareTable::read(|signature| acpi::table(&table_memory(), rsdp, signature));
-    Some(Devices::stop(token, &ecam, iommu, memory::ours().collect()))
+    let ram = memory::ours().collect();
+    if ecam.is_empty() {
+        log::info!("PCI: there is no MCFG table, so it is reached through port 0xcf8");
+        // SAFETY: the bus gets them, and only this call has the token.
+        return Some(Devices::stop_by_ports(token, unsafe { machine::pci_ports() }, iommu, ram));
+    }
+    Some(Devices::stop(token, &ecam, iommu, ram))
 }

@@ -34,6 +34,14 @@ pub unsafe fn chipset(owner: &'static str) -> impl Chipset {
     PcChipset { owner }
 }
 
+/// The address and data ports of PCI's configuration space.
+///
+/// # Safety
+/// Only the PCI bus gets them, since they can make any function a bus master.
+pub unsafe fn pci_ports() -> Mmio {
+    Mmio::emulated(Arc::new(IoPorts), PORT_COUNT).window(0xcf8, 8).expect("they are ports")
+}
+
 /// Maps the screen's memory, write-combining.
 ///
 /// # Safety
@@ -83,8 +91,8 @@ struct IoPorts;
 impl Registers for IoPorts {
     fn read(&self, offset: usize, width: usize) -> u64 {
         let port = offset as u16;
-        // SAFETY: only timers, UARTs, VGA and the chipset's own registers are opened by port, and
-        // none of them reaches memory.
+        // SAFETY: timers, UARTs, VGA and the chipset's own registers do not reach memory. PCI's
+        // configuration space goes only to the bus, which allows no DMA without a permit.
         unsafe {
             match width {
                 1 => u8::read_from_port(port).into(),

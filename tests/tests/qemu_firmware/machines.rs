@@ -121,6 +121,29 @@ fn ports_are_found_behind_a_switch_and_on_a_second_root_bus() {
     assert_forwards(&lab);
 }
 
+/// QEMU's default machine, which has neither an MCFG table nor an IOMMU.
+fn i440fx() -> Machine {
+    wired().without_iommu().args(["-machine", "pc"])
+}
+
+#[test]
+fn an_i440fx_forwards_with_its_configuration_once_protection_is_off() {
+    // Two ports as QEMU makes them unasked, cabled together and wired to the lab's own.
+    let plain = [("a", 3), ("b", 4)].map(|(id, slot)| {
+        let port = format!("virtio-net-pci,netdev={id},addr={slot},romfile=");
+        ["-netdev".into(), format!("hubport,id={id},hubid=0"), "-device".into(), port]
+    });
+    let wires = "protection = \"off\"\n[[wire]]\nports = [\"01:00.0\", \"00:03.0\"]\n\
+                 [[wire]]\nports = [\"00:04.0\", \"01:00.1\"]\n";
+    let lab = boot(i440fx().args(plain.concat()).config(wires));
+    assert_forwards(&lab);
+    lab.console().wait_for("through port 0xcf8").unwrap();
+    drop(lab);
+
+    let refusal = boot(i440fx()).wait_until_ready().unwrap_err().to_string();
+    assert!(refusal.contains("not forwarding") && refusal.contains("protection=off"), "{refusal}");
+}
+
 #[test]
 fn a_core_with_a_wide_apic_id_forwards() {
     let topology = ["-smp", "1,maxcpus=288,sockets=9,cores=32,threads=1"];

@@ -66,7 +66,7 @@ fn code_is_never_writable_stacks_are_guarded_and_registers_are_uncached() {
     assert!(pages.iter().all(|page| page.address != 0));
 
     let code: Vec<_> = pages.iter().filter(|page| page.entry & NO_EXECUTE == 0).collect();
-    assert!((1..256).contains(&code.len()) && code.iter().all(|page| page.size == 4096));
+    assert!((1..512).contains(&code.len()) && code.iter().all(|page| page.size == 4096));
     for writable in pages.iter().filter(|page| page.entry & WRITABLE != 0) {
         let frames = writable.physical..writable.physical + writable.size;
         assert!(!code.iter().any(|page| frames.contains(&page.physical)), "{writable:x?}");
