@@ -22,8 +22,8 @@ const LOADER: [(&str, &str); 2] = [
     ("usr/lib/syslinux/modules/bios/ldlinux.c32", "syslinux/ldlinux.c32"),
 ];
 const UEFI_VOLUME: &str = "efi.img";
-/// Room for the largest image and configuration.
-const UEFI_VOLUME_SIZE: u64 = 5 << 20;
+/// That volume is a whole number of these, with one to spare for its tables and folders.
+const UEFI_VOLUME_UNIT: u64 = 1 << 20;
 
 /// Whether a file of this name should be a CD.
 pub fn is_named_by(path: &Path) -> bool {
@@ -34,7 +34,9 @@ pub fn is_named_by(path: &Path) -> bool {
 pub fn image(payload: &Payload) -> Result<Vec<u8>> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let mut files = syslinux::payload_files(payload);
-    let volume = Tools::find()?.make_volume(folder.path(), 0..UEFI_VOLUME_SIZE, &files)?;
+    let used: u64 = files.iter().map(|(_, contents)| contents.len() as u64).sum();
+    let size = used.next_multiple_of(UEFI_VOLUME_UNIT) + UEFI_VOLUME_UNIT;
+    let volume = Tools::find()?.make_volume(folder.path(), 0..size, &files)?;
     files.push((UEFI_VOLUME.into(), fs::read(volume)?));
 
     let modules = syslinux::module_paths();
