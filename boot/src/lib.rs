@@ -27,6 +27,9 @@ use arrayvec::{ArrayString, ArrayVec};
 use core::ops::Range;
 use ringfence_types::FixedRangeSet;
 
+/// The most bytes of a configuration that any boot path delivers, in whole MiB.
+#[doc(hidden)]
+pub const FILE_LIMIT: usize = 1 << 20;
 const COMMAND_LINE_LIMIT: usize = 4095;
 const MESSAGE_LIMIT: usize = 320;
 const NOTE_LIMIT: usize = 8;

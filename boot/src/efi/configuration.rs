@@ -3,13 +3,13 @@
 use super::device_path::HttpBoot;
 use super::firmware::{Firmware, check};
 use super::interrupts::call;
-use super::search::{Failure, SIZE_LIMIT, Search};
+use super::search::{Failure, Search};
 use super::tftp::Pxe;
 use super::volume::Volume;
 use super::{http, options};
 use crate::names::{FILE_NAME, SEARCH_DEPTH};
 use crate::verdict::NO_INITRD;
-use crate::{BootInfo, command_line};
+use crate::{BootInfo, FILE_LIMIT, command_line};
 use core::{ptr, slice};
 use uefi_raw::protocol::file_system::SimpleFileSystemProtocol;
 use uefi_raw::protocol::loaded_image::LoadedImageProtocol;
@@ -40,7 +40,7 @@ pub fn read_settings(firmware: &Firmware, info: &mut BootInfo) {
         // SAFETY: the description gives the options' place and size.
         options::read(unsafe { slice::from_raw_parts(image.load_options.cast(), len) }, info);
     }
-    let [Ok(buffer), Ok(scratch)] = [(); 2].map(|()| firmware.allocate(SIZE_LIMIT + 1)) else {
+    let [Ok(buffer), Ok(scratch)] = [(); 2].map(|()| firmware.allocate(FILE_LIMIT + 1)) else {
         return info.refuse(format_args!("no memory to read {FILE_NAME} into; add memory"));
     };
     find(firmware, image.device_handle, &mut Search { info, buffer, scratch });
@@ -104,7 +104,7 @@ fn as_initrd(firmware: &Firmware, search: &mut Search) -> bool {
     let read = match load(&mut len, ptr::null_mut()) {
         Ok(()) | Err(Status::BUFFER_TOO_SMALL) => match len {
             0 => Ok(()),
-            1..=SIZE_LIMIT => load(&mut len, search.buffer.as_mut_ptr()).map_err(Failure::Firmware),
+            1..=FILE_LIMIT => load(&mut len, search.buffer.as_mut_ptr()).map_err(Failure::Firmware),
             _ => Err(Failure::Oversized),
         },
         Err(status) => Err(status.into()),

@@ -2,13 +2,12 @@
 //! that a box never runs on defaults because a read went wrong.
 
 use super::netboot;
-use crate::BootInfo;
 use crate::names::{self, Name, STEM, WRONG_ENDINGS};
+use crate::{BootInfo, FILE_LIMIT};
 use core::fmt::{self, Display, Write};
 use uefi_raw::Status;
 use uefi_raw::protocol::network::http::HttpStatusCode;
 
-pub const SIZE_LIMIT: usize = 1 << 20;
 #[cfg(feature = "entry")]
 pub const NO_IPV6: &str =
     "ringfence.toml cannot be fetched over IPv6; boot over IPv4, or pass it as an initrd";
@@ -41,7 +40,9 @@ impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Absent => f.write_str("not found"),
-            Self::Oversized => f.write_str("larger than the limit of 1 MiB; shorten it"),
+            Self::Oversized => {
+                write!(f, "larger than the limit of {} MiB; shorten it", FILE_LIMIT >> 20)
+            }
             Self::LongName => f.write_str("the name is too long; use a shorter folder"),
             Self::Firmware(status) => {
                 write!(f, "the firmware cannot read it ({status:?}); check the disk or the server")
@@ -74,7 +75,7 @@ impl Search<'_> {
     /// Takes in an attempt to read into the buffer. Returns whether that has ended the search, with
     /// the file or with an error.
     pub fn record(&mut self, name: impl Display, read: Result<usize, Failure>) -> bool {
-        match read.and_then(|len| if len > SIZE_LIMIT { Err(Failure::Oversized) } else { Ok(len) })
+        match read.and_then(|len| if len > FILE_LIMIT { Err(Failure::Oversized) } else { Ok(len) })
         {
             Ok(len) => {
                 self.info.note(format_args!("{name}: {len} bytes"));

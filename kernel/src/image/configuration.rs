@@ -6,8 +6,11 @@ use crate::memory;
 use alloc::format;
 use alloc::string::{String, ToString};
 use log::{info, warn};
-use ringfence_boot::BootInfo;
+use ringfence_boot::{BootInfo, FILE_LIMIT};
 use ringfence_config::{Config, MAX_FILE_BYTES};
+
+// A file that is cut short here must still be too long for the parser, or half of it would run.
+const _: () = assert!(FILE_LIMIT >= MAX_FILE_BYTES);
 
 /// The configuration; or what is wrong with it, and the few settings under which to say so.
 pub fn load(info: &BootInfo) -> (Config, Option<String>) {
@@ -16,7 +19,7 @@ pub fn load(info: &BootInfo) -> (Config, Option<String>) {
     if !command_line.is_empty() {
         info!("command line: {command_line}");
     }
-    let file = memory::configuration(MAX_FILE_BYTES + 1);
+    let file = memory::configuration(FILE_LIMIT + 1);
     let loaded = check_search(info, file).and_then(|()| {
         ringfence_config::load(file, command_line).map_err(|error| error.to_string())
     });
@@ -46,7 +49,9 @@ fn check_search(info: &BootInfo, file: Option<&[u8]>) -> Result<(), String> {
             ));
         }
         Some(other) => warn!("configuration: {other} is ignored; rename it if it is the one meant"),
-        None if file.is_none() => info!("configuration: there is no file, so the defaults apply"),
+        None if file.is_none_or(<[u8]>::is_empty) => {
+            info!("configuration: there is no file, or it is empty, so the defaults apply")
+        }
         None => {}
     }
     Ok(())

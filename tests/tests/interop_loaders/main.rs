@@ -42,7 +42,7 @@ fn assert_filters_as(lab: &Lab, name: &str) {
 #[track_caller]
 fn assert_is_the_default_wire(lab: &Lab) {
     assert_forwards(lab);
-    lab.console().wait_for("configuration: there is no file, so the defaults apply").unwrap();
+    lab.console().wait_for("configuration: there is no file, or it is empty").unwrap();
 }
 
 #[track_caller]
