@@ -96,6 +96,11 @@ pub fn judge_absence(params: &BootParams, info: &mut BootInfo) {
     let line = info.command_line;
     match (params[LOADER_TYPE] >> 4, command_line::initrd_name(&line)) {
         (LOADER_GRUB, _) => info.could_not_look(format_args!("{NO_INITRD}")),
+        // DHCP or a menu named the image in place of its script, so nothing looked beside it.
+        (LOADER_IPXE, _) if !line.contains('=') => info.could_not_look(format_args!(
+            "iPXE started the image with no initrd and no settings, so ringfence.toml was not \
+             looked for; have it start the ringfence.ipxe of `ringfence pxe`"
+        )),
         // These stop at a file that they cannot load, so the one named was empty.
         (LOADER_SYSLINUX | LOADER_IPXE, _) | (_, None) => {}
         (_, Some(name)) => info.refuse(format_args!(
@@ -230,6 +235,7 @@ mod tests {
         };
         let [syslinux, ipxe, grub, qemu] = [0x31, 0x40, 0x72, 0xb0];
         assert!(refuses(grub, "BOOT_IMAGE=/ringfence.efi") && refuses(qemu, "initrd=box.toml"));
+        assert!(refuses(ipxe, "") && !refuses(ipxe, "noinitrd") && !refuses(ipxe, "ring=64"));
         assert!(!refuses(grub, "noinitrd") && !refuses(qemu, "ring=64"));
         assert!(!refuses(syslinux, "initrd=empty.toml") && !refuses(ipxe, "initrd=empty.toml"));
     }

@@ -4,11 +4,11 @@
 use std::fs;
 
 use ringfence::kernel::IMAGE;
-use ringfence_lab::Firmware;
 use ringfence_lab::setup::Tree;
+use ringfence_lab::{Boot, Firmware, Machine, Nic};
 use ringfence_tests::boot;
 
-use crate::disks::{DEFAULT_LOADER, Disk};
+use crate::disks::{DEFAULT_LOADER, Disk, write_files};
 use crate::{assert_filters_as, assert_is_the_default_wire, assert_refuses, config};
 
 pub const GRUB_2_06: Tree =
@@ -58,7 +58,8 @@ fn chainloader_boots_with_the_file_in_the_root() {
 #[ignore = "run by make interop"]
 fn an_initrd_that_grub_did_not_find_is_not_taken_for_no_configuration() {
     for grub in [GRUB_2_06, GRUB_2_12] {
-        let disk = disk(grub, "linux /ringfence.efi\ninitrd /ringfence.toml", "ringfence.toml.txt");
+        // Nor does a file that GRUB was not told to load stand in for it.
+        let disk = disk(grub, "linux /ringfence.efi\ninitrd /edge.toml", "ringfence.toml");
         assert_refuses(&boot(disk.machine(Firmware::Uefi)), "the loader passed no initrd");
     }
 }
@@ -77,4 +78,22 @@ fn chainloading_from_a_disk_that_only_grub_reads_forwards_nothing() {
     let commands = "search --set=root --file /boot/ringfence.efi\nchainloader /boot/ringfence.efi";
     let disk = disk(GRUB_2_12, commands, "unused");
     assert_refuses(&boot(disk.machine(Firmware::Uefi).args(linux.fitted())), "was not looked for");
+}
+
+/// DHCP named GRUB, so the folder of the boot file is not the image's.
+#[test]
+#[ignore = "run by make interop"]
+fn chainloading_over_the_network_forwards_nothing() {
+    let root = tempfile::tempdir().unwrap();
+    let grub = GRUB_2_12.fetch().unwrap().join("usr/lib/grub/x86_64-efi/monolithic/grubnetx64.efi");
+    let files = [
+        ("grubx64.efi", &fs::read(grub).unwrap()[..]),
+        ("grub/grub.cfg", b"chainloader /fleet/ringfence.efi\nboot\n"),
+        ("fleet/ringfence.efi", IMAGE),
+        ("fleet/ringfence.toml", &config("unseen")),
+    ];
+    write_files(root.path(), &files);
+    let network = Boot::Network { root: root.path().into(), file: "grubx64.efi".into() };
+    let machine = Machine::new(network).firmware(Firmware::Uefi).pair(Nic::Virtio);
+    assert_refuses(&boot(machine), "was not looked for");
 }

@@ -70,3 +70,22 @@ fn a_server_with_no_file_at_all_gives_uefi_the_default_wire() {
     fs::remove_file(tree.path().join("ringfence.toml")).unwrap();
     assert_is_the_default_wire(&netboot(tree.path(), UEFI));
 }
+
+#[test]
+#[ignore = "run by make interop"]
+fn an_empty_file_gives_the_default_wire() {
+    let tree = tree(&[("ringfence.toml", b"")]);
+    for client in [PXELINUX, IPXE_ON_A_BIOS, IPXE_ON_UEFI, UEFI] {
+        assert_is_the_default_wire(&netboot(tree.path(), client));
+    }
+}
+
+#[test]
+#[ignore = "run by make interop"]
+fn ipxe_that_chains_the_image_alone_gives_no_open_wire() {
+    let tree = tree(&[("ringfence.toml", &config("meant"))]);
+    write_files(tree.path(), &[("site/menu.ipxe", b"#!ipxe\nchain ../ringfence.efi\n")]);
+    for firmware in [Firmware::Bios, Firmware::Uefi] {
+        assert_refuses(&netboot(tree.path(), (firmware, "site/menu.ipxe")), "noinitrd");
+    }
+}

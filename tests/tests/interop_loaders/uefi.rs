@@ -95,3 +95,10 @@ fn a_boot_entry_passes_its_options_even_when_the_firmware_passes_the_whole_entry
         assert_eq!(lab.console().status().unwrap()["protection"], "shadow");
     }
 }
+
+#[test]
+#[ignore = "run by make interop"]
+fn qemus_kernel_option_passes_its_initrd() {
+    let machine = Machine::new(Boot::Image(IMAGE)).firmware(Firmware::Uefi).pair(Nic::Virtio);
+    assert_filters_as(&boot(machine.config(config("direct"))), "direct");
+}
