@@ -62,12 +62,13 @@ fn find(firmware: &Firmware, device: Handle, search: &mut Search) {
     if as_initrd(firmware, search) {
         return;
     }
-    if volume.as_ref().is_some_and(|volume| on_volume(volume, FILE_NAME, search)) {
-        return;
-    }
-    // GRUB's `linux` command adds this word. Its initrd may lie on a disk that only GRUB can read.
-    if line.starts_with("BOOT_IMAGE=") {
+    // GRUB's `linux` command adds this word. No other file stands in for an initrd that it failed to load.
+    let by_grub = line.starts_with("BOOT_IMAGE=");
+    if by_grub && !command_line::wants_no_file(&line) {
         return search.info.could_not_look(format_args!("{NO_INITRD}"));
+    }
+    if volume.as_ref().is_some_and(|volume| on_volume(volume, FILE_NAME, search)) || by_grub {
+        return;
     }
     // iPXE offers both a volume and a PXE client.
     if let Some(pxe) = Pxe::of(firmware, device) {
