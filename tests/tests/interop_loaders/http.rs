@@ -12,6 +12,7 @@ use ringfence::kernel::IMAGE;
 use ringfence_lab::{Boot, Firmware, Machine, Nic, Tap, Tethered, setup};
 use ringfence_tests::{Namespace, Outcome, TestBox, boot, is_root_or_skip, ringfence, tool};
 
+use crate::variables::without;
 use crate::{assert_filters_as, assert_is_the_default_wire, assert_refuses, config};
 
 const PURPOSE: &str = "dnsmasq in a network namespace";
@@ -87,15 +88,13 @@ fn netboot(
         stop.store(true, Ordering::Relaxed);
     });
     eprintln!("{}", fs::read_to_string(folder.path().join("log")).unwrap());
-    while lab.port(1).receive(Duration::from_millis(200)).unwrap().is_some() {}
     (lab, requests.into_inner().unwrap())
 }
 
 fn http_boot(replies: &[(&str, Vec<u8>)]) -> (TestBox, Vec<String>) {
     // OVMF would first wait for PXE to fail. Its network stack needs a source of randomness.
-    let skipped = ["IPv4PXESupport", "IPv6PXESupport", "IPv6Support"]
-        .map(|name| ["-fw_cfg".into(), format!("name=opt/org.tianocore/{name},string=n")]);
-    let machine = Machine::new(Boot::Custom).firmware(Firmware::Uefi).args(skipped.concat());
+    let skipped = without(&["IPv4PXESupport", "IPv6PXESupport", "IPv6Support"]);
+    let machine = Machine::new(Boot::Custom).firmware(Firmware::Uefi).args(skipped);
     netboot(machine.args(["-device", "virtio-rng-pci,addr=03.0"]), "ringfence.efi", replies)
 }
 

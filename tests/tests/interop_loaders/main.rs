@@ -31,9 +31,17 @@ fn forbidden_frame() -> Vec<u8> {
     frame
 }
 
+/// Throws away what the firmware sent while it had the ports.
+fn clear_cables(lab: &Lab) {
+    for port in 0..2 {
+        while lab.port(port).receive(Duration::from_millis(50)).unwrap().is_some() {}
+    }
+}
+
 #[track_caller]
 fn assert_filters_as(lab: &Lab, name: &str) {
     assert_eq!(lab.wait_until_forwarding().unwrap()["wires"][0]["name"], name);
+    clear_cables(lab);
     // Frames keep their order, so this one would come out ahead of those that are expected.
     lab.port(0).offer(&forbidden_frame()).unwrap();
     assert_forwards(lab);
@@ -41,6 +49,8 @@ fn assert_filters_as(lab: &Lab, name: &str) {
 
 #[track_caller]
 fn assert_is_the_default_wire(lab: &Lab) {
+    lab.wait_until_forwarding().unwrap();
+    clear_cables(lab);
     assert_forwards(lab);
     lab.console().wait_for("configuration: there is no file, or it is empty").unwrap();
 }
@@ -49,6 +59,7 @@ fn assert_is_the_default_wire(lab: &Lab) {
 fn assert_refuses(lab: &Lab, words: &str) {
     let refusal = lab.wait_until_ready().expect_err("the box forwards").to_string();
     assert!(refusal.contains("not forwarding") && refusal.contains(words), "{refusal}");
+    clear_cables(lab);
     lab.port(0).offer(&forbidden_frame()).unwrap();
     assert_eq!(lab.console().status().unwrap()["forwarding"], false);
     assert_eq!(lab.port(1).receive(Duration::from_millis(200)).unwrap(), None);

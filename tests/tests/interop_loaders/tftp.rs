@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use ringfence_lab::{Boot, Firmware, Machine, Nic};
+use ringfence_lab::{Boot, Firmware, Machine, Nic, setup};
 use ringfence_tests::{Outcome, TestBox, boot, ringfence};
 use tempfile::TempDir;
 
@@ -28,8 +28,19 @@ fn tree(files: &[(&str, &[u8])]) -> TempDir {
 }
 
 fn netboot(root: &Path, (firmware, file): Client) -> TestBox {
-    let network = Boot::Network { root: root.into(), file: file.into() };
-    boot(Machine::new(network).firmware(firmware).pair(Nic::Virtio))
+    // On UEFI the iPXE in the port's ROM is only a driver, and runs no script.
+    let machine =
+        if firmware == Firmware::Uefi && file.ends_with(".ipxe") {
+            let server = format!(
+                "user,id=boot,restrict=on,ipv6=off,tftp={},bootfile={file}",
+                root.display()
+            );
+            Machine::new(Boot::Kernel(setup::LOADERS.file("usr/lib/ipxe/ipxe.efi").unwrap()))
+                .args(["-netdev", &server, "-device", "e1000,netdev=boot,addr=02.0,romfile="])
+        } else {
+            Machine::new(Boot::Network { root: root.into(), file: file.into() })
+        };
+    boot(machine.firmware(firmware).pair(Nic::Virtio))
 }
 
 #[test]
@@ -75,7 +86,8 @@ fn a_server_with_no_file_at_all_gives_uefi_the_default_wire() {
 #[ignore = "run by make interop"]
 fn an_empty_file_gives_the_default_wire() {
     let tree = tree(&[("ringfence.toml", b"")]);
-    for client in [PXELINUX, IPXE_ON_A_BIOS, IPXE_ON_UEFI, UEFI] {
+    // pxelinux takes it for a missing one, and stops.
+    for client in [IPXE_ON_A_BIOS, IPXE_ON_UEFI, UEFI] {
         assert_is_the_default_wire(&netboot(tree.path(), client));
     }
 }

@@ -5,7 +5,7 @@ use ringfence_lab::{Boot, Firmware, Machine, Nic};
 use ringfence_tests::{TestBox, boot};
 
 use crate::disks::{DEFAULT_LOADER, Disk};
-use crate::variables::{Variables, guid, wide};
+use crate::variables::{Variables, guid, wide, without};
 use crate::{assert_filters_as, assert_is_the_default_wire, assert_refuses, config};
 
 const TEMPLATE: &[u8] = b"# Only comments.\n";
@@ -50,7 +50,9 @@ fn what_desktops_leave_of_a_deleted_file_is_no_configuration() {
 /// Starts a machine that has `disk`, and no boot order but that of its `variables`.
 fn boot_with(disk: &Disk, variables: &Variables) -> TestBox {
     let fitted = disk.fitted().map(|argument| argument.replace(",bootindex=1", ""));
-    boot(Machine::new(Boot::Custom).args(variables.arguments()).args(fitted).pair(Nic::Virtio))
+    // OVMF would wait for each way of booting from the network to fail.
+    let machine = Machine::new(Boot::Custom).args(without(&["IPv4Support", "IPv6Support"]));
+    boot(machine.args(variables.arguments()).args(fitted).pair(Nic::Virtio))
 }
 
 #[test]

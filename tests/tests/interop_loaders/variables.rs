@@ -71,3 +71,9 @@ impl Variables {
         smm.chain(drives.concat()).collect()
     }
 }
+
+/// QEMU's arguments to turn these `features` of OVMF off.
+pub fn without(features: &[&str]) -> Vec<String> {
+    let off = |name| ["-fw_cfg".into(), format!("name=opt/org.tianocore/{name},string=n")];
+    features.iter().flat_map(off).collect()
+}
