@@ -96,13 +96,9 @@ pub fn judge_absence(params: &BootParams, info: &mut BootInfo) {
     let line = info.command_line;
     match (params[LOADER_TYPE] >> 4, command_line::initrd_name(&line)) {
         (LOADER_GRUB, _) => info.could_not_look(format_args!("{NO_INITRD}")),
-        // DHCP or a menu named the image in place of its script, so nothing looked beside it.
-        (LOADER_IPXE, _) if !line.contains('=') => info.could_not_look(format_args!(
-            "iPXE started the image with no initrd and no settings, so ringfence.toml was not \
-             looked for; have it start the ringfence.ipxe of `ringfence pxe`"
-        )),
-        // These stop at a file that they cannot load, so the one named was empty.
-        (LOADER_SYSLINUX | LOADER_IPXE, _) | (_, None) => {}
+        (LOADER_IPXE, _) => info.judge_ipxe(),
+        // It stops at a file that it cannot load, so the one named was empty.
+        (LOADER_SYSLINUX, _) | (_, None) => {}
         (_, Some(name)) => info.refuse(format_args!(
             "the loader did not load initrd={name}; give it the file as its initrd"
         )),

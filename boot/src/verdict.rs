@@ -52,6 +52,17 @@ impl BootInfo {
         }
     }
 
+    /// For when iPXE has brought no file. With no word for us either, DHCP or a menu named the image
+    /// in place of its script, and the image is not told which folder it came from.
+    pub(crate) fn judge_ipxe(&mut self) {
+        if !self.command_line.contains('=') && self.lookalike().is_none() {
+            self.could_not_look(format_args!(
+                "iPXE started the image with no initrd and no settings, so ringfence.toml was not \
+                 looked for beside it; have iPXE start the ringfence.ipxe of `ringfence pxe`"
+            ));
+        }
+    }
+
     pub(crate) fn set_command_line(&mut self, mut text: impl Iterator<Item = char>) {
         if text.try_for_each(|character| self.command_line.try_push(character)).is_err() {
             self.refuse(format_args!(

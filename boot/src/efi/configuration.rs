@@ -73,6 +73,9 @@ fn find(firmware: &Firmware, device: Handle, search: &mut Search) {
     // iPXE offers both a volume and a PXE client.
     if let Some(pxe) = Pxe::of(firmware, device) {
         pxe.search(search);
+        if volume.is_some() && search.info.configuration.is_none() {
+            search.info.judge_ipxe();
+        }
     } else if volume.is_some() {
         on_other_volumes(firmware, device, search.info);
     } else if let Some((path, boot)) =
