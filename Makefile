@@ -36,7 +36,7 @@ forbidden: linker
 	RUSTDOC="$(CURDIR)/tests/forbidden/rustdoc" $(CARGO) test --locked --doc -p ringfence-forbidden --features as-image
 
 miri: linker
-	RUSTFLAGS='-C target-feature=+avx2' rustup run nightly cargo miri test --locked \
+	RUSTFLAGS='-C target-cpu=x86-64-v3' rustup run nightly cargo miri test --locked \
 		--target-dir $(TARGET_DIR)/miri --tests -p ringfence-base -p ringfence-descriptors
 
 compat: linker

@@ -4,8 +4,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use ringfence_config::{Config, MAX_FILE_BYTES};
+use ringfence_config::{FullConfig, MAX_FILE_BYTES};
 
+use crate::footprint::Footprint;
 use crate::{input, stdio, stick};
 
 #[derive(clap::Args)]
@@ -22,9 +23,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (file, config) = read(&arguments.file, &arguments.set.join(" "))?;
     let mut heading =
         "# This configuration is valid. With its defaults filled in, it means:\n".to_owned();
-    if config.wires.is_empty() && config.bridges.is_empty() && config.generator.is_none() {
+    let base = &config.base;
+    if base.wires.is_empty() && base.bridges.is_empty() && base.generator.is_none() {
         heading += "# No wire is named, so the box joins its ports if it finds exactly two.\n";
     }
+    heading += &format!("# {}\n", Footprint::of(&config, file.len())?);
     // What is printed is a configuration too, so it keeps to the limit if anything can.
     match as_file(&heading, &config) {
         Some(text) => stdio::print(text),
@@ -40,7 +43,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// `config` as a file that a box takes, if need be with no spare space in its rules.
-pub fn as_file(heading: &str, config: &Config) -> Option<String> {
+pub fn as_file(heading: &str, config: &FullConfig) -> Option<String> {
     let fitting = |text: String| (text.len() <= MAX_FILE_BYTES).then_some(text);
     let text = format!("{heading}{config}");
     let (start, rules) = text.split_at(text.find("\n[[rule]]\n").unwrap_or(text.len()));
@@ -51,7 +54,7 @@ pub fn as_file(heading: &str, config: &Config) -> Option<String> {
 }
 
 /// Returns a file's bytes and what they mean under `command_line`, or the mistake with the file's name.
-pub fn read(path: &Path, command_line: &str) -> Result<(Vec<u8>, Config)> {
+pub fn read(path: &Path, command_line: &str) -> Result<(Vec<u8>, FullConfig)> {
     let (mut source, mut name, mut bytes) = (input::open(path)?, input::name(path), Vec::new());
     // One byte beyond the limit is enough to refuse a file, however large it is.
     let mut start = source.by_ref().take(MAX_FILE_BYTES as u64 + 1);
@@ -61,7 +64,10 @@ pub fn read(path: &Path, command_line: &str) -> Result<(Vec<u8>, Config)> {
         bytes = stick::read_configuration(bytes.chain(source), offset)
             .with_context(|| format!("cannot read {name}"))?;
     }
-    let config = ringfence_config::load(Some(&bytes), command_line).context(name.clone())?;
+    let mut lists = |_: &str| Err("write its prefixes in `entries`".into());
+    let config = ringfence_config::load_full(Some(&bytes), command_line, &mut lists);
+    let config = config.context(name.clone())?;
+    config.policy.warnings(|warning| stdio::warn(format_args!("{name}: {warning}")));
     if let Some(warning) = ringfence_config::decoding_warning(&bytes) {
         stdio::warn(format_args!("{name}: {warning}"));
     }

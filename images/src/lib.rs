@@ -9,6 +9,7 @@ mod disk;
 mod dmar;
 mod efi;
 mod flash;
+mod footprint;
 mod image;
 mod input;
 mod iso;

@@ -5,12 +5,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use ringfence_config::{Config, Console, PortId};
+use ringfence_config::{Config, Console, FullConfig, PortId};
 use ringfence_lab::{Boot, Firmware, Lab, Machine, Nic, modelled_card};
 use ringfence_model::Variant;
 use serde_json::json;
 
 use super::{Arguments, BootPath, Card, vfio};
+use crate::footprint::Footprint;
 use crate::payload::Payload;
 use crate::{check, disk, input, pxe};
 
@@ -28,7 +29,8 @@ pub struct Settings {
     firmware: Option<Vec<u8>>,
     file: Vec<u8>,
     command_line: String,
-    pub config: Config,
+    pub config: FullConfig,
+    pub memory_mib: u32,
 }
 
 impl Settings {
@@ -36,10 +38,23 @@ impl Settings {
         let command_line = arguments.set.join(" ");
         let (file, config) = match &arguments.config {
             Some(path) => check::read(path, &command_line)?,
-            None => (Vec::new(), ringfence_config::load(None, &command_line)?),
+            None => (
+                Vec::new(),
+                ringfence_config::load_full(None, &command_line, &mut |_| {
+                    Err("a set's file needs --config".into())
+                })?,
+            ),
         };
         let firmware = arguments.firmware.as_deref().map(read_firmware).transpose()?;
-        Ok(Self { image: arguments.image.load()?, firmware, file, command_line, config })
+        let memory_mib = Footprint::of(&config, file.len())?.mib().try_into().unwrap_or(u32::MAX);
+        Ok(Self {
+            image: arguments.image.load()?,
+            firmware,
+            file,
+            command_line,
+            config,
+            memory_mib,
+        })
     }
 
     /// UEFI passes no command line, so on a medium the settings are merged into the file.
@@ -68,9 +83,9 @@ fn read_firmware(path: &Path) -> Result<Vec<u8>> {
 
 /// Describes the machine, and writes what it boots from into a new folder `media`.
 pub fn describe(arguments: &Arguments, settings: &Settings, media: &Path) -> Result<Machine> {
-    let config = &settings.config;
+    let config = &settings.config.base;
     let mut machine = boot(arguments, settings, media)?
-        .memory_mib(memory_mib(config))
+        .memory_mib(settings.memory_mib)
         .cpus(u32::try_from(config.cores)?)
         .serial_port(Some(serial_port(config.console)?))
         .args(management_port(config));
@@ -143,16 +158,6 @@ fn cards_named(config: &Config) -> u8 {
         PortId::Mac(_) => None,
     });
     buses.filter(|bus| *bus <= MOST_CARDS).fold(1, u8::max)
-}
-
-/// Enough RAM for the firmware and for the largest pools that the configuration could need.
-pub fn memory_mib(config: &Config) -> u32 {
-    const FIRMWARE_MIB: usize = 128;
-    const LARGEST_BUFFER: usize = 16 << 10;
-    let queues = 2 * usize::from(cards_named(config)) * config.cores;
-    let pool = (config.ring * LARGEST_BUFFER).next_multiple_of(config.page_size.bytes());
-    // A pool for each direction of a queue, and room to align them.
-    u32::try_from(FIRMWARE_MIB + (((2 * queues + 2) * pool) >> 20)).unwrap_or(u32::MAX)
 }
 
 fn serial_port(console: Console) -> Result<u8> {

@@ -119,14 +119,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
         inputs.keep_from("--capture", capture)?;
     }
     let settings = Settings::load(&arguments)?;
-    let work = Work::prepare(&arguments, &settings.config)?;
+    let work = Work::prepare(&arguments, &settings.config.base)?;
     // Opening a pipe may block for ever. Past that, a signal only asks to stop, so that ports are
     // given back and drafts removed.
     let interrupt = Interrupt::on_signals()?;
     let scratch = scratch::folder()?;
     let machine = machine::describe(&arguments, &settings, &scratch.path().join("media"))?;
-    let passed_through =
-        arguments.vfio.map(|ports| vfio::claim(ports, arguments.bind, &settings.config));
+    let passed_through = arguments.vfio.map(|ports| vfio::claim(ports, arguments.bind, &settings));
     // Declared before the lab, so that the ports go back to the host only after QEMU has let go of them.
     let _passed_through = passed_through.transpose()?;
     let lab = machine.start()?;
@@ -137,7 +136,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(address) = machine::management_address(&lab)? {
         display.say(&format!("The management port is at http://{address}/"))?;
     }
-    if let Some(server) = settings.config.management.and_then(|management| management.syslog) {
+    if let Some(server) = settings.config.base.management.and_then(|management| management.syslog) {
         stdio::warn(format_args!(
             "no syslog will reach {server}: the lab lets nothing out of the management port"
         ));

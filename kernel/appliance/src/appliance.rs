@@ -13,11 +13,11 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::time::Duration;
 use ringfence_base::Clock;
-use ringfence_config::Config;
+use ringfence_config::FullConfig;
 use ringfence_drivers::pci::Function;
 use ringfence_forward::Worker;
 use ringfence_iommu::KillSwitch;
-use ringfence_manage::{FramePort, GeneratorPace, Status, Subject};
+use ringfence_manage::{ConnectionTable, FramePort, GeneratorPace, Status, Subject};
 
 const TEND_INTERVAL: Duration = Duration::from_millis(1);
 const FAULTS_PER_POLL: usize = 8;
@@ -51,13 +51,14 @@ pub struct Appliance {
 impl Appliance {
     /// Turns translation on and readies the ports that `config` names. They start as the box is
     /// stepped. Given a problem in place of a configuration, the box forwards nothing and says why.
-    pub fn new(devices: Devices, host: Host, config: Result<&Config, String>) -> Self {
+    pub fn new(devices: Devices, host: Host, config: Result<&FullConfig, String>) -> Self {
         let Devices { token, bus, firmware, ram } = devices;
         let platform = token.platform().clone();
-        let (config, plans) = match config {
+        let (full, plans) = match config {
             Ok(config) => (config, Ok(jobs::plan(config, &host))),
-            Err(problem) => (&Config::default(), Err(problem)),
+            Err(problem) => (&FullConfig::default(), Err(problem)),
         };
+        let config = &full.base;
         let mut discovery = Discovery::new(&bus);
         let ours = jobs::wanted_ports(plans.as_deref().unwrap_or_default(), &discovery.candidates);
         let isolation = Isolation::new(token, &firmware, ram, &bus, config, ours);
@@ -70,6 +71,7 @@ impl Appliance {
                     platform: &platform,
                     host: &host,
                     config,
+                    policy: &full.policy,
                     bus: &bus,
                     isolation,
                     discovery: &mut discovery,
@@ -101,7 +103,7 @@ impl Appliance {
                 protection: config.protection,
                 cores: parts.workers.len(),
                 ports: discovery.idle_status(&config.ports),
-                rule_hits: alloc::vec![0; config.rules.len()],
+                rule_hits: alloc::vec![0; full.policy.rules.len()],
                 ..Status::default()
             },
             parts,
@@ -238,6 +240,10 @@ impl Subject for Appliance {
 
     fn management_port(&mut self) -> Option<&mut dyn FramePort> {
         self.parts.jobs.iter_mut().find_map(|job| job.frame_port())
+    }
+
+    fn connections(&mut self) -> Option<&mut dyn ConnectionTable> {
+        self.parts.jobs.iter_mut().find_map(|job| job.connections())
     }
 
     fn generator_pace(&mut self) -> GeneratorPace {

@@ -13,7 +13,7 @@ use alloc::collections::BTreeMap;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use ringfence_base::{Platform, Simd};
-use ringfence_config::{Config, Vector};
+use ringfence_config::{Config, Policy, Vector};
 use ringfence_drivers::nic::Settings;
 use ringfence_drivers::pci::Bus;
 use ringfence_forward::{Pipeline, Worker};
@@ -43,6 +43,7 @@ pub(crate) struct Assembly<'a> {
     pub(crate) host: &'a Host,
     /// Only the settings that hold for the whole box are read here. Jobs have read their own.
     pub(crate) config: &'a Config,
+    pub(crate) policy: &'a Policy,
     pub(crate) bus: &'a Bus,
     pub(crate) isolation: &'a Isolation,
     pub(crate) discovery: &'a mut Discovery,
@@ -84,7 +85,8 @@ impl Assembly<'_> {
             queues_per_direction: wire_cores.div_ceil(2 * jobs_with(Role::Wire).max(1)),
             candidates: &candidates,
             forwarding: &addresses(&assigned, Role::forwards),
-            rules: &config.rules,
+            policy: self.policy,
+            simd: self.simd,
             bytes_to_run: 0,
         };
 
@@ -118,7 +120,7 @@ impl Assembly<'_> {
     /// A box that would run out of memory under its first load is refused now, while it can say why.
     fn check_room_to_run(&self, for_lanes: usize) -> Result<(), Problem> {
         let ports = self.discovery.idle_status(&self.config.ports).len();
-        let sizes = memory_to_run(self.config, ports).chain(heap::pieces(for_lanes));
+        let sizes = memory_to_run(self.config, self.policy, ports).chain(heap::pieces(for_lanes));
         let remedy = "lower ring, buffer, page_size or cores, or use fewer [[rule]] tables";
         check_heap(sizes, "the running box's log and status", remedy)
     }

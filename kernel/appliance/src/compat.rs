@@ -45,7 +45,7 @@ pub fn stop_bus_masters(hardware: &Hardware) {
 impl Appliance {
     /// Now [`Appliance::new`].
     pub fn assemble(hardware: Hardware, config: &Config) -> Self {
-        Self::new(devices(&hardware), Host::new(hardware.cores, hardware.seed), Ok(config))
+        Self::new(devices(&hardware), Host::new(hardware.cores, hardware.seed), Ok(&config.into()))
     }
 
     /// Now [`Appliance::new`], given the problem.

@@ -4,17 +4,21 @@
 
 use alloc::borrow::Cow;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use ringfence_types::heap;
 
-use crate::MAX_RULES;
 use crate::error::{Error, Place, Quoted, no_room};
 use crate::hints::key_advice;
+use crate::{AddressSet, Key, MAX_RULES, MAX_SETS};
 
-/// The most ports in use, and so the most in one list and the most tables of a kind that holds ports.
+/// The most ports in use, and so the most tables of a kind that holds ports.
 pub(crate) const MAX_PORTS: usize = 256;
+/// The most items in one list and in all of them, but for the entries of sets.
+pub(crate) const MAX_LIST_ITEMS: usize = 1024;
+pub(crate) const MAX_ITEMS: usize = 100_000;
 
 /// A kind of table.
 pub(crate) struct Section {
@@ -44,13 +48,15 @@ pub(crate) static PLAIN: Section = Section {
         "on_panic",
         "watchdog",
         "default_action",
+        "connections",
     ],
 };
 
-static SECTIONS: [Section; 7] = [
+static SECTIONS: [Section; 8] = [
     Section { name: "port", limit: MAX_PORTS, keys: &["address", "name"] },
     Section { name: "wire", limit: MAX_PORTS, keys: &["ports", "name", "link_follow"] },
     Section { name: "bridge", limit: MAX_PORTS, keys: &["ports", "name", "ageing"] },
+    Section { name: "set", limit: MAX_SETS, keys: &["name", "file", "entries"] },
     Section {
         name: "rule",
         limit: MAX_RULES,
@@ -68,6 +74,13 @@ static SECTIONS: [Section; 7] = [
             "protocol",
             "source_port",
             "destination_port",
+            "tcp_flags",
+            "icmp_type",
+            "fragment",
+            "dscp",
+            "track",
+            "rate",
+            "burst",
         ],
     },
     Section { name: "mirror", limit: 1, keys: &["port", "frames"] },
@@ -91,6 +104,10 @@ impl Section {
         self.limit > 1
     }
 
+    pub fn takes_list(&self, key: &str) -> bool {
+        key == "ports" || (self.name == "rule" && Key::ALL.iter().any(|it| it.name() == key))
+    }
+
     /// The line that opens such a table.
     pub fn header(&self) -> String {
         if self.is_list() { format!("[[{}]]", self.name) } else { format!("[{}]", self.name) }
@@ -104,7 +121,9 @@ impl Section {
 
     fn unknown_key(&self, word: &str) -> String {
         let quoted = Quoted(word);
-        if self.name.is_empty() {
+        if matches!(word, "rate" | "track") {
+            format!("{quoted} is a key of [[rule]]; move it into the rule that it is for")
+        } else if self.name.is_empty() {
             let mut valid = self.keys.to_vec();
             valid.extend(SECTIONS.iter().map(|section| section.name));
             format!("unknown key {quoted}; {}", key_advice(word, &valid))
@@ -119,6 +138,8 @@ impl Section {
 pub(crate) enum Value<'t> {
     One(Cow<'t, str>),
     List(Vec<Cow<'t, str>>),
+    /// The entries of a set, which are too many to keep as text.
+    Addresses(Arc<AddressSet>),
 }
 
 pub(crate) struct Entry<'t> {

@@ -6,7 +6,7 @@ use alloc::string::String;
 use crate::error::{Quoted, advice};
 
 /// Our key, and its names in iptables, nftables, pf and the clouds.
-const OTHER_NAMES: [(&str, &[&str]); 9] = [
+const OTHER_NAMES: [(&str, &[&str]); 13] = [
     ("destination_port", &["dport", "dports", "dst_port", "dest_port", "to_port", "ports"]),
     ("source_port", &["sport", "sports", "src_port"]),
     ("destination", &["dst", "daddr", "dst_ip", "dest_ip", "destination_ip", "to"]),
@@ -16,14 +16,16 @@ const OTHER_NAMES: [(&str, &[&str]); 9] = [
     ("port", &["interface", "in_interface", "iif", "iifname"]),
     ("action", &["jump", "target", "verdict"]),
     ("default_action", &["policy"]),
+    ("rate", &["limit", "rate_limit", "pps"]),
+    ("track", &["state", "ct_state", "ctstate", "established", "stateful", "keep_state"]),
+    ("tcp_flags", &["flags"]),
+    ("entries", &["elements", "addresses", "prefixes"]),
 ];
 
 /// What the box does not do, and the keys that ask for it.
-const ABSENT: [(&str, &[&str]); 4] = [
+const ABSENT: [(&str, &[&str]); 2] = [
     ("the box does not route", &["route", "routes", "routing"]),
     ("the box does not translate addresses", &["nat", "snat", "dnat", "masquerade"]),
-    ("the filter has no rate limits", &["rate", "limit", "rate_limit"]),
-    ("the filter keeps no state", &["state", "ct_state", "ctstate", "established"]),
 ];
 
 /// The end of a message about a key or table `word` that is not among `valid`.

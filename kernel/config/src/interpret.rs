@@ -7,11 +7,12 @@ use ringfence_types::{PageSize, heap};
 
 use crate::document::{Document, Entry, Table};
 use crate::error::{Error, Quoted, no_room};
+use crate::policy;
 use crate::ports::Ports;
 use crate::value::lookup;
 use crate::{
-    Action, Bridge, Buffers, Config, Generator, Management, Mirror, MirrorFrames, OnPanic,
-    Protection, Rmrr, Rule, StaticAddress, Vector, Wire,
+    Action, Bridge, Buffers, Config, FilterRule, FullConfig, Generator, Management, Mirror,
+    MirrorFrames, OnPanic, Protection, Rmrr, SetFiles, StaticAddress, Vector, Wire,
 };
 
 pub(crate) const PAGE_SIZES: [(&str, PageSize); 3] =
@@ -25,7 +26,7 @@ const MIN_FRAME: u64 = 60;
 const MAX_FRAME: u64 = 9018;
 const MAX_RATE: u64 = 1_000_000_000;
 
-pub(crate) fn config(document: &Document) -> Result<Config, Error> {
+pub(crate) fn config(document: &Document, files: &mut SetFiles<'_>) -> Result<FullConfig, Error> {
     let mut config = plain(&document.plain)?;
     let mut ports = Ports::named_by(document.tables("port"))?;
     heap::check_spare().map_err(no_room)?;
@@ -40,16 +41,13 @@ pub(crate) fn config(document: &Document) -> Result<Config, Error> {
         single("management").map(|table| management(table, &mut ports)).transpose()?;
     config.generator = single("generator").map(|table| generator(table, &mut ports)).transpose()?;
     let mirror_port = single("mirror").map(|table| ports.claim(table)).transpose()?;
-    config.rules = heap::with_capacity(document.tables("rule").len()).map_err(no_room)?;
-    for table in document.tables("rule") {
-        config.rules.push(Rule::read(table, &ports)?);
-        heap::check_spare().map_err(no_room)?;
-    }
-    let frames = mirror_frames(document, &config.rules)?;
+    let policy = policy::read::policy(document, &ports, files)?;
+    let frames = mirror_frames(document, &policy.rules)?;
     config.mirror = mirror_port.map(|port| Mirror { port, frames });
     config.ports = ports.names;
     check_names(document.tables("wire"))?;
     check_names(document.tables("bridge"))?;
+    let config = FullConfig { base: config, policy };
     check_protection(document, &config)?;
     Ok(config)
 }
@@ -78,7 +76,6 @@ fn plain(table: &Table) -> Result<Config, Error> {
         console: Entry::console,
         on_panic: |entry| entry.choice(OnPanic::WORDS),
         watchdog: |entry| entry.word_or_number(&[("off", 0), ("false", 0)], 0..=600),
-        default_action: |entry| entry.choice(Action::WORDS),
     }
     Ok(config)
 }
@@ -133,7 +130,7 @@ fn generator<'t>(table: &Table<'t>, ports: &mut Ports<'t>) -> Result<Generator, 
 }
 
 /// What the mirror gets. Unless it is stated, that is what the rules pick if any do, and else everything.
-fn mirror_frames(document: &Document, rules: &[Rule]) -> Result<MirrorFrames, Error> {
+fn mirror_frames(document: &Document, rules: &[FilterRule]) -> Result<MirrorFrames, Error> {
     let picking =
         rules.iter().position(|rule| rule.mirror).map(|index| &document.tables("rule")[index]);
     let stated = match (document.tables("mirror").first(), picking) {
@@ -241,15 +238,17 @@ fn check_names(tables: &[Table]) -> Result<(), Error> {
     Ok(())
 }
 
-fn check_protection(document: &Document, config: &Config) -> Result<(), Error> {
-    let protection = config.protection;
+fn check_protection(document: &Document, config: &FullConfig) -> Result<(), Error> {
+    let protection = config.base.protection;
     if protection.mode().buffers != Buffers::MappedPerFrame {
         return Ok(());
     }
     let tables =
         ["rule", "mirror", "bridge", "generator"].map(|name| document.tables(name).first());
-    let drops =
-        document.plain.get("default_action").filter(|_| config.default_action == Action::Drop);
+    let drops = document
+        .plain
+        .get("default_action")
+        .filter(|_| config.policy.default_action == Action::Drop);
     let table = tables.into_iter().flatten().next().map(|table| (table.place, table.section.name));
     match table.or(drops.map(|entry| (entry.place, "filter"))) {
         None => Ok(()),

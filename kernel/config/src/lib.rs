@@ -1,7 +1,7 @@
 //! The configuration parser and validator of kernel and host.
 //!
 //! The file and the command line are read into one document of known keys with their text and place. The
-//! document then becomes a [`Config`], so both sources get the same checks and the same messages.
+//! document then becomes a [`FullConfig`], so both sources get the same checks and the same messages.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -11,6 +11,7 @@ extern crate alloc;
 mod address;
 mod choice;
 mod command_line;
+mod compat;
 mod decoding_warning;
 mod document;
 mod encoding;
@@ -18,43 +19,73 @@ mod error;
 mod hints;
 mod interpret;
 mod model;
+mod policy;
 mod ports;
+mod prefix;
 mod protection;
-mod rule;
+mod sets;
 mod syntax;
 mod value;
 mod write;
 
 pub use choice::{Action, MirrorFrames, OnPanic, Protection, Rmrr, Vector};
+pub use compat::{PortRange, Rule, load};
 pub use decoding_warning::decoding_warning;
 pub use error::Error;
 pub use model::{
-    Bridge, Config, Console, Generator, Management, Mirror, NamedPort, PortId, StaticAddress, Wire,
+    Bridge, Config, Console, FullConfig, Generator, Management, Mirror, NamedPort, PortId,
+    StaticAddress, Wire,
 };
+pub use policy::{
+    Condition, FilterRule, Key, MAX_RULES, MAX_SETS, NamedSet, Pattern, Policy, Rate, Span,
+};
+pub use prefix::Prefix;
 pub use protection::{Buffers, ProtectionMode};
-pub use rule::{MAX_RULES, PortRange, Prefix, Rule};
+pub use sets::{AddressSet, MAX_LIST_BYTES, MAX_SET_PREFIXES, SetFiles, pack};
 
 use alloc::format;
 
 use document::Document;
 use error::Place;
 
-/// The largest file that is read. A caller need not fetch more than one byte beyond it.
+/// The most that a file may hold besides the `entries` of its sets.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
+/// The largest file with those entries. A caller need not fetch more than one byte beyond it.
+pub const MAX_FILE_BYTES_WITH_SETS: usize = 128 << 20;
 /// What [`recover`] reads if there is no room for more. Its keys stand above the first table.
 const FILE_HEAD_BYTES: usize = 16 * 1024;
 
-/// Reads a file as it was saved, then the command line, which wins.
-pub fn load(file: Option<&[u8]>, command_line: &str) -> Result<Config, Error> {
+/// Reads a file as it was saved, then the command line, which wins. `files` is asked for each list
+/// that a set names.
+pub fn load_full(
+    file: Option<&[u8]>,
+    command_line: &str,
+    files: &mut SetFiles<'_>,
+) -> Result<FullConfig, Error> {
     let file = file.unwrap_or_default();
-    if file.len() > MAX_FILE_BYTES {
-        return Err(too_large(&file[..MAX_FILE_BYTES]));
+    let start = file.get(..MAX_FILE_BYTES).filter(|start| start.len() < file.len());
+    if let Some(start) = start.filter(|start| !may_be_large(start)) {
+        return Err(too_large(start));
+    }
+    if file.len() > MAX_FILE_BYTES_WITH_SETS {
+        let limit = MAX_FILE_BYTES_WITH_SETS >> 20;
+        return Err(Place::File.error(format_args!(
+            "the file is larger than the limit of {limit} MiB; move the entries of sets to files"
+        )));
     }
     let text = encoding::decode(file)?;
     let mut document = Document::new();
-    syntax::read(&text, &mut document)?;
+    let besides_entries = syntax::read(&text, &mut document)?;
+    if let Some(start) = start.filter(|_| besides_entries > MAX_FILE_BYTES) {
+        return Err(too_large(start));
+    }
     command_line::read(command_line, &mut document)?;
-    interpret::config(&document)
+    interpret::config(&document, files)
+}
+
+/// Whether a file that starts with these [`MAX_FILE_BYTES`] may go on, which takes inline sets.
+pub fn may_be_large(start: &[u8]) -> bool {
+    encoding::decode(start).is_ok_and(|text| text.contains("entries"))
 }
 
 /// The refusal of a file that goes on beyond `start`. If it holds rules, they are why.
@@ -68,7 +99,7 @@ fn too_large(start: &[u8]) -> Error {
     })
 }
 
-/// The settings under which to show an error from [`load`]: `console`, `on_panic` and `watchdog` from whichever
+/// The settings under which to show an error from [`load_full`]: `console`, `on_panic` and `watchdog` from whichever
 /// lines and words are sound by themselves. The rest is the default, and nothing may be forwarded with it.
 pub fn recover(file: Option<&[u8]>, command_line: &str) -> Config {
     let file = file.unwrap_or_default();

@@ -7,9 +7,26 @@ use core::net::{Ipv4Addr, SocketAddrV4};
 
 use ringfence_types::{MacAddress, PageSize, PciAddress};
 
-use crate::{Action, MirrorFrames, OnPanic, Protection, Rmrr, Rule, Vector};
+use crate::{Action, MirrorFrames, OnPanic, Policy, Protection, Rmrr, Rule, Vector};
 
 /// Every setting of the box. The default is what an empty file means.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FullConfig {
+    /// All but the filter. Its `rules` and `default_action` are not used.
+    pub base: Config,
+    /// The filter.
+    pub policy: Policy,
+}
+
+impl FullConfig {
+    /// Whether wires must look at or copy their frames, for a filter or a mirror.
+    pub fn inspects_frames(&self) -> bool {
+        self.policy.filters() || self.base.mirror.is_some()
+    }
+}
+
+/// The settings that release 0.1 has. The rest are in [`FullConfig`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     /// How far the IOMMU confines the cards.

@@ -54,6 +54,10 @@ impl<'t> Ports<'t> {
         Ok(Self { names, jobs: Vec::new() })
     }
 
+    pub fn is_named(&self, name: &str) -> bool {
+        self.names.iter().any(|port| port.name == name)
+    }
+
     fn resolve(&self, entry: &Entry, text: &str) -> Result<PortId, Error> {
         let named = || self.names.iter().find(|port| port.name == text).map(|port| port.address);
         address::port(text)

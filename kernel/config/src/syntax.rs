@@ -6,6 +6,7 @@
 
 use alloc::borrow::Cow;
 use alloc::format;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use ringfence_types::heap;
@@ -13,21 +14,23 @@ use toml_parser::decoder::{IntegerRadix, ScalarKind};
 use toml_parser::lexer::TokenKind as Kind;
 use toml_parser::{ParseError, Raw, Source, Span};
 
-use crate::document::{Document, Entry, MAX_PORTS, PLAIN, Section, Value};
+use crate::document::{Document, Entry, MAX_ITEMS, MAX_LIST_ITEMS, PLAIN, Section, Value};
 use crate::error::{Error, Place, Quoted, no_room};
+use crate::sets;
 
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 const CURLY_ADVICE: &str = "has curly quotes; use straight ones (\")";
 /// A whole list of words this long fits in the heap's spare bytes.
 const SHORT_WORD_BYTES: usize = 128;
 
-pub(crate) fn read<'t>(text: &'t str, document: &mut Document<'t>) -> Result<(), Error> {
-    let mut reader = Reader { rest: text, line: 1, document };
+/// Returns how many bytes of `text` are not the entries of sets.
+pub(crate) fn read<'t>(text: &'t str, document: &mut Document<'t>) -> Result<usize, Error> {
+    let mut reader = Reader { rest: text, line: 1, items: 0, entries_len: 0, document };
     let mut section = &PLAIN;
     loop {
         reader.skip_blank_lines();
         match reader.peek() {
-            Kind::Eof => return Ok(()),
+            Kind::Eof => return Ok(text.len() - reader.entries_len),
             Kind::LeftSquareBracket => section = reader.header()?,
             _ => reader.assignment(section)?,
         }
@@ -41,6 +44,10 @@ struct Reader<'t, 'd> {
     /// What has not been read yet.
     rest: &'t str,
     line: usize,
+    /// The items of all lists so far.
+    items: usize,
+    /// The bytes of all sets' entries so far.
+    entries_len: usize,
     document: &'d mut Document<'t>,
 }
 
@@ -166,7 +173,7 @@ impl<'t> Reader<'t, '_> {
         }
         let key = section.key(&word, place)?;
         self.expect(Kind::Equals)?;
-        let value = self.value(key)?;
+        let value = self.value(section, key)?;
         let table = self.document.latest(section, place);
         if let Some(earlier) = table.get(key) {
             return Err(
@@ -220,24 +227,37 @@ impl<'t> Reader<'t, '_> {
         Ok(())
     }
 
-    fn value(&mut self, key: &str) -> Result<Value<'t>, Error> {
+    fn value(&mut self, section: &Section, key: &str) -> Result<Value<'t>, Error> {
         if !self.eat(Kind::LeftSquareBracket) {
             return self.scalar().map(Value::One);
         }
-        if key != "ports" {
+        if key == "entries" {
+            return self.addresses();
+        }
+        if !section.takes_list(key) {
             return Err(self.place().error(format_args!("`{key}` takes one value, not a list")));
         }
         let mut items = Vec::new();
         self.sequence(Kind::RightSquareBracket, |reader| {
-            if items.len() == MAX_PORTS {
-                return Err(reader
-                    .place()
-                    .error(format_args!("a list holds at most {MAX_PORTS} items")));
+            reader.items += 1;
+            if items.len() == MAX_LIST_ITEMS || reader.items > MAX_ITEMS {
+                return Err(reader.place().error(format_args!(
+                    "a list holds at most {MAX_LIST_ITEMS} items, and all lists {MAX_ITEMS}; put \
+                     addresses in a [[set]]"
+                )));
             }
-            items.push(reader.scalar()?);
-            Ok(())
+            heap::push(&mut items, reader.scalar()?).map_err(no_room)
         })?;
         Ok(Value::List(items))
+    }
+
+    fn addresses(&mut self) -> Result<Value<'t>, Error> {
+        let (mut builder, before) = (sets::Builder::default(), self.rest.len());
+        self.sequence(Kind::RightSquareBracket, |reader| {
+            builder.add(reader.scalar()?.trim()).map_err(|cause| reader.place().error(cause))
+        })?;
+        self.entries_len += before - self.rest.len();
+        Ok(Value::Addresses(Arc::new(builder.finish())))
     }
 
     /// A string, number or boolean, as the text that the command line would give for it.

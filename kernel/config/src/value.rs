@@ -8,7 +8,7 @@ use core::ops::RangeInclusive;
 
 use ringfence_types::MacAddress;
 
-use crate::document::{Entry, Table, Value};
+use crate::document::{Entry, MAX_LIST_ITEMS, Table, Value};
 use crate::error::{Error, Quoted, advice};
 use crate::{Console, address};
 
@@ -52,21 +52,25 @@ impl Entry<'_> {
         self.place.error(format_args!("{} is not valid for `{}`; {advice}", Quoted(item), self.key))
     }
 
-    /// The value of any key but `ports`, which alone may be a list.
+    /// The same key and place with another value, such as one item of its list.
+    pub fn with_text<'a>(&'a self, text: &'a str) -> Entry<'a> {
+        Entry { key: self.key, value: Value::One(text.into()), place: self.place }
+    }
+
+    /// The value of a key that takes no list.
     pub fn text(&self) -> &str {
         match &self.value {
             Value::One(text) => text.trim(),
-            Value::List(_) => "[...]",
+            Value::List(_) | Value::Addresses(_) => "[...]",
         }
     }
 
     /// The items of a list, or of text with commas.
     pub fn items(&self) -> Vec<&str> {
         match &self.value {
-            Value::One(text) => {
-                text.splitn(crate::document::MAX_PORTS, ',').map(str::trim).collect()
-            }
+            Value::One(text) => text.splitn(MAX_LIST_ITEMS, ',').map(str::trim).collect(),
             Value::List(items) => items.iter().map(|item| item.trim()).collect(),
+            Value::Addresses(_) => Vec::new(),
         }
     }
 
@@ -162,7 +166,7 @@ pub(crate) fn lookup<T: Copy>(words: &[(&str, T)], text: &str) -> Option<T> {
     words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
 }
 
-fn advice_from<T>(words: &[(&str, T)], text: &str) -> String {
+pub(crate) fn advice_from<T>(words: &[(&str, T)], text: &str) -> String {
     advice(text, &words.iter().map(|&(word, _)| word).collect::<Vec<_>>())
 }
 

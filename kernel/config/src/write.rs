@@ -3,17 +3,29 @@
 use core::fmt::{self, Display, Formatter, Write};
 
 use crate::interpret::PAGE_SIZES;
-use crate::rule::{ETHERTYPES, PROTOCOLS};
 use crate::value::UARTS;
-use crate::{Config, Console, PortId, Rule};
+use crate::{Config, Console, FullConfig, PortId};
 
-/// Rules come last, so that a long list can be printed after the rest, a rule at a time.
-impl Display for Config {
+impl Display for FullConfig {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.write_plain(f)?;
-        self.write_traffic(f)?;
-        self.write_services(f)?;
-        self.rules.iter().try_for_each(|rule| rule.fmt(f))
+        self.display_settings().fmt(f)?;
+        let sets = &self.policy.sets;
+        sets.iter().try_for_each(|set| set.display(usize::MAX).fmt(f))?;
+        self.policy.rules.iter().try_for_each(|rule| rule.display(sets).fmt(f))
+    }
+}
+
+impl FullConfig {
+    /// All but the sets and rules. They come last, so that they can be printed one at a time.
+    #[doc(hidden)]
+    pub fn display_settings(&self) -> impl Display {
+        fmt::from_fn(|f| {
+            self.base.write_plain(f)?;
+            text(f, "default_action", Some(self.policy.default_action))?;
+            bare(f, "connections", self.policy.tracks().then_some(self.policy.connections))?;
+            self.base.write_traffic(f)?;
+            self.base.write_services(f)
+        })
     }
 }
 
@@ -33,8 +45,7 @@ impl Config {
         text(f, "vector", Some(self.vector))?;
         text(f, "console", Some(self.console))?;
         text(f, "on_panic", Some(self.on_panic))?;
-        bare(f, "watchdog", Some(self.watchdog))?;
-        text(f, "default_action", Some(self.default_action))
+        bare(f, "watchdog", Some(self.watchdog))
     }
 
     fn write_traffic(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -85,32 +96,6 @@ impl Config {
     }
 }
 
-/// A blank line and a `[[rule]]` table.
-impl Display for Rule {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str("\n[[rule]]\n")?;
-        text(f, "action", Some(self.action))?;
-        text(f, "name", self.name.as_ref())?;
-        bare(f, "mirror", self.mirror.then_some(true))?;
-        text(f, "port", self.port)?;
-        text(f, "source_mac", self.source_mac)?;
-        text(f, "destination_mac", self.destination_mac)?;
-        bare(f, "vlan", self.vlan)?;
-        match (word_for(ETHERTYPES, self.ethertype), self.ethertype) {
-            (None, Some(number)) => writeln!(f, "ethertype = {number:#06x}")?,
-            (word, _) => text(f, "ethertype", word)?,
-        }
-        text(f, "source", self.source)?;
-        text(f, "destination", self.destination)?;
-        match word_for(PROTOCOLS, self.protocol) {
-            None => bare(f, "protocol", self.protocol)?,
-            word => text(f, "protocol", word)?,
-        }
-        text(f, "source_port", self.source_port)?;
-        text(f, "destination_port", self.destination_port)
-    }
-}
-
 impl Display for Console {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match *self {
@@ -125,16 +110,11 @@ impl Display for Console {
     }
 }
 
-fn word_for(words: &[(&'static str, u64)], number: Option<impl Into<u64>>) -> Option<&'static str> {
-    let number = number?.into();
-    words.iter().find(|&&(_, its)| its == number).map(|&(word, _)| word)
-}
-
-fn bare(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {
+pub(crate) fn bare(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {
     value.map_or(Ok(()), |value| writeln!(f, "{key} = {value}"))
 }
 
-fn text(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {
+pub(crate) fn text(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {
     bare(f, key, value.as_ref().map(|value| InQuotes(value)))
 }
 
@@ -147,7 +127,7 @@ fn ports(f: &mut Formatter<'_>, ports: &[PortId]) -> fmt::Result {
 }
 
 /// A TOML basic string. No value holds a control character.
-struct InQuotes<'v>(&'v dyn Display);
+pub(crate) struct InQuotes<'v>(pub &'v dyn Display);
 
 impl Display for InQuotes<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

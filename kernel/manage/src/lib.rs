@@ -8,6 +8,8 @@
 
 extern crate alloc;
 
+mod compat;
+mod connections;
 mod escape;
 mod journal;
 mod memory;
@@ -20,6 +22,8 @@ mod status;
 mod subject;
 mod units;
 
+#[doc(hidden)]
+pub use connections::{ConnectionCounts, ConnectionTable};
 pub use journal::LogLine;
 #[doc(hidden)]
 pub use memory::memory_to_run;

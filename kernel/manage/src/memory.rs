@@ -5,7 +5,7 @@
 
 use core::iter;
 
-use ringfence_config::Config;
+use ringfence_config::{Config, Policy};
 
 use crate::network::CONNECTIONS;
 
@@ -18,9 +18,13 @@ const SNAPSHOT_BYTES_PER_PORT: usize = 3 * 1024;
 
 /// The sizes of blocks that stand for all snapshots of a box with so many `ports`, used or not,
 /// when every reader is busy at once.
-pub fn memory_to_run(config: &Config, ports: usize) -> impl Iterator<Item = usize> + use<> {
+pub fn memory_to_run(
+    config: &Config,
+    policy: &Policy,
+    ports: usize,
+) -> impl Iterator<Item = usize> + use<> {
     let snapshots = CONSOLE_SNAPSHOTS + config.management.map_or(0, |_| CONNECTIONS);
-    let hits = config.rules.len() * size_of::<u64>();
+    let hits = policy.rules.len() * size_of::<u64>();
     let rest = snapshots * (SNAPSHOT_BYTES + ports * SNAPSHOT_BYTES_PER_PORT);
     iter::repeat_n(hits, snapshots).chain(ringfence_types::heap::pieces(rest))
 }

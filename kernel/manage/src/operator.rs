@@ -5,12 +5,12 @@ use alloc::sync::Arc;
 use core::time::Duration;
 
 use log::Level;
-use ringfence_config::Config;
+use ringfence_config::FullConfig;
 use ringfence_types::heap;
 
 use crate::journal::Journal;
 use crate::network::{self, Network};
-use crate::report::{Observer, Settings};
+use crate::report::Observer;
 use crate::screen::Screen;
 use crate::shell::Shell;
 use crate::{Cell, Subject};
@@ -29,7 +29,7 @@ const TURNS: [Turn; 3] = [Turn::Shell, Turn::Network, Turn::Screen];
 
 /// Everything that an operator sees. It logs through the `log` crate, so the logger must not call it back directly.
 pub struct Operator {
-    settings: Option<Arc<Settings>>,
+    settings: Option<Arc<FullConfig>>,
     journal: Journal,
     shell: Shell,
     screen: Option<Screen>,
@@ -40,11 +40,8 @@ pub struct Operator {
 
 impl Operator {
     /// Takes the configuration, unless it was refused, and a seed for TCP and DHCP that differs at each boot.
-    pub fn new(config: Option<&Config>, seed: u64) -> Self {
-        let settings = config.cloned().map(|mut config| {
-            Arc::new(Settings { rules: core::mem::take(&mut config.rules), without_rules: config })
-        });
-        let management = config.and_then(|config| config.management);
+    pub fn start(settings: Option<Arc<FullConfig>>, seed: u64) -> Self {
+        let management = settings.as_ref().and_then(|config| config.base.management);
         Self {
             settings,
             journal: Journal::default(),
@@ -56,16 +53,13 @@ impl Operator {
         }
     }
 
-    /// [`Self::new`], or the reason why the heap has no room for it.
-    pub fn try_new(config: &Config, seed: u64) -> Result<Self, String> {
-        let names = config.rules.iter().filter_map(|rule| rule.name.as_ref());
-        let names: usize = names.map(|name| name.len().next_power_of_two()).sum();
-        let buffers = config.management.map_or(0, |_| network::BUFFER_BYTES);
-        let sizes = [size_of_val(&*config.rules)].into_iter().chain(heap::pieces(names + buffers));
-        heap::check(sizes).map_err(|full| {
+    /// [`Self::start`], or the reason why the heap has no room for it.
+    pub fn try_start(config: &Arc<FullConfig>, seed: u64) -> Result<Self, String> {
+        let buffers = config.base.management.map_or(0, |_| network::BUFFER_BYTES);
+        heap::check(heap::pieces(buffers)).map_err(|full| {
             full.explain("the consoles", "use fewer [[rule]] tables or no [management]")
         })?;
-        Ok(Self::new(Some(config), seed))
+        Ok(Self::start(Some(config.clone()), seed))
     }
 
     /// Keeps an event for `log`, the screen and syslog. The caller prints it on the serial console.

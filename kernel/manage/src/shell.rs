@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::fmt::Write;
 use core::ops::Range;
 
+use crate::connections;
 use crate::journal::Journal;
 use crate::report::{Observer, Report, json, text};
 
@@ -15,6 +16,7 @@ status       the box, its wires and its ports at a glance
 status json  everything, as one line of JSON
 ports        each port's card, module, counters and drops by reason
 rules        each filter rule's hits
+connections  tracked connections; add an address for one host's
 iommu        what each device can reach, weaknesses and the last faults
 config       the configuration in force, as TOML
 log          recent events
@@ -46,6 +48,7 @@ enum Activity {
     Entered,
     Reporting(alloc::boxed::Box<Report>),
     Listing(Range<usize>),
+    ListingConnections(connections::Listing),
     /// The reply is written, and its end waits to be sent.
     Finishing,
 }
@@ -146,6 +149,9 @@ impl Shell {
             Activity::Reading | Activity::Finishing => return false,
             Activity::Entered => self.run(observer, journal, &mut text),
             Activity::Reporting(report) => report.write_slice(&mut text),
+            Activity::ListingConnections(listing) => {
+                listing.write_slice(observer.subject.connections(), &mut text)
+            }
             Activity::Listing(numbers) => {
                 if let Some(line) = numbers.next().and_then(|number| journal.get(number)) {
                     let _ = writeln!(text, "{line}");
@@ -171,6 +177,14 @@ impl Shell {
             ["rules"] => text::rules,
             ["iommu"] => text::iommu,
             ["config"] => text::config,
+            ["connections", ref host @ ..] if host.len() <= 1 => {
+                let Ok(host) = host.first().map(|host| host.parse()).transpose() else {
+                    out.push_str("give an IPv4 or IPv6 address, as in `connections 192.0.2.1`\n");
+                    return false;
+                };
+                self.activity = Activity::ListingConnections(connections::Listing::of(host));
+                return true;
+            }
             ["log"] => {
                 if journal.held().start > 0 {
                     let _ = writeln!(

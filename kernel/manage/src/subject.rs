@@ -2,7 +2,7 @@
 
 use ringfence_types::MacAddress;
 
-use crate::{GeneratorPace, Status};
+use crate::{ConnectionTable, GeneratorPace, Status};
 
 /// The box. Nothing here can change it.
 pub trait Subject {
@@ -11,6 +11,12 @@ pub trait Subject {
 
     /// The management port, if one is configured and its address is known.
     fn management_port(&mut self) -> Option<&mut dyn FramePort>;
+
+    /// The tracked connections, if any rule tracks.
+    #[doc(hidden)]
+    fn connections(&mut self) -> Option<&mut dyn ConnectionTable> {
+        None
+    }
 
     /// How fast the generator sends, if there is one.
     fn generator_pace(&mut self) -> GeneratorPace {

@@ -7,26 +7,29 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use log::{info, warn};
 use ringfence_boot::{BootInfo, FILE_LIMIT};
-use ringfence_config::{Config, MAX_FILE_BYTES};
+use ringfence_config::{FullConfig, MAX_FILE_BYTES, pack};
 
 // A file that is cut short here must still be too long for the parser, or half of it would run.
 const _: () = assert!(FILE_LIMIT >= MAX_FILE_BYTES);
 
 /// The configuration; or what is wrong with it, and the few settings under which to say so.
-pub fn load(info: &BootInfo) -> (Config, Option<String>) {
+pub fn load(info: &BootInfo) -> (FullConfig, Option<String>) {
     info.notes.iter().for_each(|note| info!("configuration: {note}"));
     let command_line = info.command_line.trim();
     if !command_line.is_empty() {
         info!("command line: {command_line}");
     }
-    let file = memory::configuration(FILE_LIMIT + 1);
+    let delivered = memory::configuration(FILE_LIMIT + 1);
+    let (file, sets) = delivered.map(pack::split).unzip();
     let loaded = check_search(info, file).and_then(|()| {
-        ringfence_config::load(file, command_line).map_err(|error| error.to_string())
+        let mut lists = |name: &str| pack::read(sets.flatten(), name);
+        ringfence_config::load_full(file, command_line, &mut lists)
+            .map_err(|error| error.to_string())
     });
     match loaded {
         Ok(config) => (config, None),
         Err(problem) => (
-            ringfence_config::recover(file, command_line),
+            (&ringfence_config::recover(file, command_line)).into(),
             Some(format!("bad configuration: {problem}")),
         ),
     }
@@ -39,7 +42,7 @@ fn check_search(info: &BootInfo, file: Option<&[u8]>) -> Result<(), String> {
     }
     // A new stick carries a template, so a file that an editor misnames lands beside one.
     let sets_nothing =
-        || ringfence_config::load(file, "").is_ok_and(|set| set == Config::default());
+        || ringfence_config::load(file, "").is_ok_and(|set| set == Default::default());
     match info.lookalike() {
         Some(other) if sets_nothing() => {
             return Err(format!(

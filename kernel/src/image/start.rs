@@ -4,11 +4,12 @@
 
 use crate::{configuration, console, cores, cpu, firmware, heap, memory, panic, run, stage};
 use alloc::string::String;
+use alloc::sync::Arc;
 use core::time::Duration;
 use log::{error, info, warn};
 use ringfence_appliance::{Appliance, Host};
 use ringfence_boot::BootInfo;
-use ringfence_config::Config;
+use ringfence_config::FullConfig;
 use ringfence_kernel::acpi::Tables;
 use ringfence_kernel::watchdog::Watchdog;
 use ringfence_manage::Operator;
@@ -21,12 +22,14 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
     let tables = read_tables();
     let devices = firmware::stop_devices().expect("this is the first call");
 
-    let (config, problem) = configuration::load(info);
+    let (full, problem) = configuration::load(info);
+    let full = Arc::new(full);
+    let config = &full.base;
     panic::ON_PANIC.call_once(|| config.on_panic);
     firmware::choose_serial(config.console);
     let watchdog = arm_watchdog(config.watchdog);
 
-    let (operator, problem) = start_operator(&config, problem);
+    let (operator, problem) = start_operator(&full, problem);
     // One more core than forwards, so that the boot core is spare for housekeeping.
     let others = cores::start(if problem.is_none() { config.cores } else { 0 });
     let own_node = tables.numa.node_of(cpu::id());
@@ -34,7 +37,7 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
     let mut appliance = Appliance::new(
         devices,
         stage::add_to(Host::new(nodes, cpu::seed())),
-        problem.map_or(Ok(&config), Err),
+        problem.map_or(Ok(&full), Err),
     );
     panic::KILL_SWITCH.call_once(|| appliance.kill_switch());
     for (index, mut worker) in appliance.take_workers() {
@@ -44,7 +47,7 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
             }
         });
     }
-    drop((others, config));
+    drop(others);
     run::for_ever(appliance, operator, watchdog)
 }
 
@@ -58,13 +61,13 @@ fn read_tables() -> &'static Tables {
 }
 
 /// The consoles take their memory before the ports do, so that they can show the ports' refusal.
-fn start_operator(config: &Config, problem: Option<String>) -> (Operator, Option<String>) {
+fn start_operator(config: &Arc<FullConfig>, problem: Option<String>) -> (Operator, Option<String>) {
     let seed = cpu::seed();
-    let (mut operator, problem) = match problem.map_or_else(|| Operator::try_new(config, seed), Err)
-    {
-        Ok(operator) => (operator, None),
-        Err(problem) => (Operator::new(None, seed), Some(problem)),
-    };
+    let (mut operator, problem) =
+        match problem.map_or_else(|| Operator::try_start(config, seed), Err) {
+            Ok(operator) => (operator, None),
+            Err(problem) => (Operator::start(None, seed), Some(problem)),
+        };
     let size = console::CONSOLES.lock().screen.as_ref().map(|screen| screen.size());
     if size.is_some_and(|(columns, rows)| !operator.try_attach_screen(columns, rows)) {
         warn!("screen: not enough memory for the dashboard, so it keeps this log; add memory");

@@ -94,7 +94,10 @@ impl Rig {
         command_line: &str,
         host: impl FnOnce(Host) -> Host,
     ) -> Self {
-        let config = ringfence_config::load(Some(config.as_bytes()), command_line);
+        let config =
+            ringfence_config::load_full(Some(config.as_bytes()), command_line, &mut |_| {
+                Err("the rig has no files".into())
+            });
         let config = config.unwrap_or_else(|error| panic!("bad configuration: {error}"));
         journal::begin();
         let token = Platform::unchecked(board.machine()).take_iommu_token().unwrap();
@@ -102,7 +105,7 @@ impl Rig {
             FirmwareTable::read(|name| (name == "DMAR" && board.vtd.is_some()).then(Vtd::dmar));
         let devices = Devices::stop(token, &[board.ecam()], firmware, vec![board::RAM]);
         let mut appliance =
-            Appliance::new(devices, host(Host::new(vec![None; config.cores], 1)), Ok(&config));
+            Appliance::new(devices, host(Host::new(vec![None; config.base.cores], 1)), Ok(&config));
         let workers = appliance.take_workers().into_iter().map(|(_, worker)| worker).collect();
         Self { board, appliance, workers, workers_held: false }
     }

@@ -8,19 +8,23 @@ mod tests;
 use std::fs::File;
 
 use anyhow::{Result, bail};
-use ringfence_config::{Config, PortId};
+use ringfence_config::PortId;
 use ringfence_types::PciAddress;
 
-use super::machine::memory_mib;
+use super::machine::Settings;
 pub use binding::Binding;
 use host::Host;
 
 /// Checks the host, and with `bind` takes the ports from their drivers until the result is dropped.
-pub fn claim(ports: [PciAddress; 2], bind: bool, config: &Config) -> Result<Vec<Binding>> {
+pub fn claim(ports: [PciAddress; 2], bind: bool, settings: &Settings) -> Result<Vec<Binding>> {
     let host = Host::this()?;
     let names = ports.map(sysfs_name);
-    let problems =
-        host.problems(&names, bind, config.protection.mode().translates, memory_mib(config));
+    let problems = host.problems(
+        &names,
+        bind,
+        settings.config.base.protection.mode().translates,
+        settings.memory_mib,
+    );
     if !problems.is_empty() {
         bail!("this host cannot pass the ports through yet:\n\n{}", problems.join("\n\n"));
     }

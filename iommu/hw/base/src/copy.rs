@@ -138,7 +138,7 @@ unsafe fn frames_in<C: Chunk, const HEAD: usize>(
 /// # Safety
 /// As for [`bytes`], with 32 to 64 bytes, on a CPU that has chunks of this size.
 #[inline(always)]
-unsafe fn in_two_halves<C: Chunk>(from: *const u8, into: *mut u8, len: usize) {
+pub(crate) unsafe fn in_two_halves<C: Chunk>(from: *const u8, into: *mut u8, len: usize) {
     for at in (0..32).step_by(size_of::<C>()) {
         let places = [at, len - 32 + at];
         // SAFETY: both halves lie within the length.
@@ -179,7 +179,7 @@ unsafe fn any_length(from: *const u8, into: *mut u8, len: usize) {
 /// # Safety
 /// As for [`bytes`], with at least one chunk's bytes.
 #[inline(always)]
-unsafe fn in_chunks<C: Chunk>(from: *const u8, into: *mut u8, len: usize) {
+pub(crate) unsafe fn in_chunks<C: Chunk>(from: *const u8, into: *mut u8, len: usize) {
     let size = size_of::<C>();
     let mut at = 0;
     // SAFETY: every chunk starts at or before `len - size`.

@@ -22,6 +22,7 @@ mod mmio;
 mod pages;
 mod platform;
 mod pool;
+mod rows;
 mod simd;
 mod slots;
 #[cfg(feature = "unchecked")]
@@ -39,6 +40,8 @@ pub use mmio::{Mmio, Register, Registers};
 pub use pages::Pages;
 pub use platform::{IommuToken, Platform};
 pub use pool::{Descriptors, DeviceReads, DeviceWrites, Direction, Pool};
+#[doc(hidden)]
+pub use rows::Rows;
 pub use simd::Simd;
 #[doc(hidden)]
 pub use simd::{Chunk, splat, store_shared};

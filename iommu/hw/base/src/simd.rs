@@ -2,7 +2,8 @@
 
 use core::arch::x86_64::*;
 
-/// The vector instructions chosen at boot. Holding one that has AVX2 proves that the CPU does.
+/// The vector instructions chosen at boot. Holding one that has AVX2 proves that the CPU does, and
+/// also BMI1, BMI2 and POPCNT, which no CPU with AVX2 lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Simd {
     avx2: bool,
@@ -16,16 +17,17 @@ impl Simd {
     pub fn detect() -> Self {
         // Miri has no CPUID, and interprets whatever the build was told that the CPU has.
         if cfg!(miri) {
-            return Self { avx2: cfg!(target_feature = "avx2") };
+            return Self { avx2: cfg!(all(target_feature = "avx2", target_feature = "bmi2")) };
         }
         const OSXSAVE_AND_AVX: u32 = 0b11 << 27;
         const SSE_AND_AVX_STATE: u64 = 0b110;
-        const AVX2: u32 = 1 << 5;
+        const POPCNT: u32 = 1 << 23;
+        const BMI1_AVX2_BMI2: u32 = 1 << 3 | 1 << 5 | 1 << 8;
         let avx2 = __cpuid(0).eax >= 7
-            && __cpuid(1).ecx & OSXSAVE_AND_AVX == OSXSAVE_AND_AVX
+            && __cpuid(1).ecx & (OSXSAVE_AND_AVX | POPCNT) == OSXSAVE_AND_AVX | POPCNT
             // SAFETY: OSXSAVE says that XGETBV is enabled.
             && unsafe { _xgetbv(0) } & SSE_AND_AVX_STATE == SSE_AND_AVX_STATE
-            && __cpuid_count(7, 0).ebx & AVX2 != 0;
+            && __cpuid_count(7, 0).ebx & BMI1_AVX2_BMI2 == BMI1_AVX2_BMI2;
         Self { avx2 }
     }
 
@@ -33,7 +35,7 @@ impl Simd {
     /// instead of being called. Mark the closure `#[inline(always)]`.
     #[inline(always)]
     pub fn run<T, R>(self, state: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
-        #[target_feature(enable = "avx2")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
         fn with_avx2<T, R>(state: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
             work(state)
         }

@@ -38,12 +38,12 @@ impl<D: Direction> Slots<D> {
     }
 
     #[inline(always)]
-    fn row(&self, slot: u32) -> copy::Row {
+    pub(crate) fn row(&self, slot: u32) -> copy::Row {
         copy::Row { next: self.start(slot), stride: self.stride }
     }
 
     #[inline(always)]
-    fn until_wrap(&self, slot: u32) -> usize {
+    pub(crate) fn until_wrap(&self, slot: u32) -> usize {
         (!slot & self.mask) as usize + 1
     }
 

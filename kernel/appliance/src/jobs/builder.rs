@@ -2,8 +2,8 @@
 
 use crate::cores::Lanes;
 use crate::port::{Candidate, PortSetup};
-use ringfence_base::Clock;
-use ringfence_config::Rule;
+use ringfence_base::{Clock, Simd};
+use ringfence_config::Policy;
 use ringfence_types::PciAddress;
 
 pub(crate) struct Builder<'a> {
@@ -18,7 +18,8 @@ pub(crate) struct Builder<'a> {
     /// The ports of all wires and bridges. Stages know each by its index here.
     pub(crate) forwarding: &'a [PciAddress],
     /// The filter's rules, which are too large to copy into its plan.
-    pub(crate) rules: &'a [Rule],
+    pub(crate) policy: &'a Policy,
+    pub(crate) simd: Simd,
     /// What the lanes will take from the heap once they run.
     pub(crate) bytes_to_run: usize,
 }

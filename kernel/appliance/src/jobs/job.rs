@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 use ringfence_config::PortId;
 use ringfence_forward::Pipeline;
-use ringfence_manage::{FramePort, GeneratorPace, Status};
+use ringfence_manage::{ConnectionTable, FramePort, GeneratorPace, Status};
 
 /// What a job's ports are for. Jobs without ports have the role of a stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +86,11 @@ pub(crate) trait Job {
 
     /// Adds its part to the box's status.
     fn report(&mut self, _status: &mut Status, _stalled: bool) {}
+
+    /// The connections that it tracks, if it is a filter that does.
+    fn connections(&mut self) -> Option<&mut dyn ConnectionTable> {
+        None
+    }
 
     /// How fast it sends, if it is the generator.
     fn generator_pace(&self) -> Option<GeneratorPace> {

@@ -5,6 +5,7 @@
 
 mod bridge;
 mod builder;
+mod connections;
 mod filter;
 mod generator;
 mod job;
@@ -23,14 +24,14 @@ pub(crate) use port_choice::{assign_ports, wanted_ports};
 
 use crate::host::Host;
 use alloc::vec::Vec;
-use ringfence_config::Config;
+use ringfence_config::{Config, FullConfig};
 
 /// Every job, in the order in which they are built. Those that add a stage to the pipeline do so in
 /// this order too. The mirror follows the wires and bridges, since it serves their cores.
-pub(crate) fn plan(config: &Config, host: &Host) -> Vec<Plan> {
-    let mut plans = Vec::new();
-    plans.extend(filter::plan(config));
-    plans.extend(wire::plan(config, host));
+pub(crate) fn plan(full: &FullConfig, host: &Host) -> Vec<Plan> {
+    let (mut plans, config) = (Vec::new(), &full.base);
+    plans.extend(filter::plan(&full.policy, host));
+    plans.extend(wire::plan(config, full.inspects_frames(), host));
     plans.extend(bridge::plan(config, host));
     plans.extend(mirror::plan(config));
     plans.extend(stage::plan(config, host));

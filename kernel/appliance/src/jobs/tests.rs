@@ -18,7 +18,8 @@ fn ports(kinds: &str) -> Vec<Candidate> {
 }
 
 fn plans(command_line: &str) -> Vec<Plan> {
-    plan(&ringfence_config::load(None, command_line).unwrap(), &Host::new(Vec::new(), 0))
+    let config = ringfence_config::load(None, command_line).unwrap();
+    plan(&(&config).into(), &Host::new(Vec::new(), 0))
 }
 
 /// The function numbers of the first job's ports.

@@ -19,9 +19,9 @@ use ringfence_types::PageSize;
 /// tables.
 const BYTES_PER_MAPPING: usize = 192;
 
-pub(super) fn plan(config: &Config, host: &Host) -> Vec<Plan> {
+pub(super) fn plan(config: &Config, inspects_frames: bool, host: &Host) -> Vec<Plan> {
     let mut mode = config.protection.mode();
-    if config.inspects_frames() || host.stage.is_some() {
+    if inspects_frames || host.stage.is_some() {
         mode.buffers = Buffers::Copied;
     }
     let plan = |ports, name, link_follow| {

@@ -1,6 +1,7 @@
 //! The parser, through its public interface.
 
 mod command_line;
+mod filter;
 mod meaning;
 mod mistakes;
 mod properties;

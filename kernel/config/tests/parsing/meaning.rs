@@ -179,7 +179,12 @@ fn a_mirror_gets_what_rules_pick_or_else_everything() {
 #[test]
 fn every_example_in_the_manual_is_valid_and_every_key_is_listed() {
     let manual = include_str!("../../../../docs/configuration.md");
-    let pages = [manual, include_str!("../../../../docs/operating.md")].concat();
+    let pages = [
+        manual,
+        include_str!("../../../../docs/operating.md"),
+        include_str!("../../../../docs/filtering.md"),
+    ]
+    .concat();
     let blocks = |language: &'static str| {
         pages
             .split(language)
@@ -190,12 +195,15 @@ fn every_example_in_the_manual_is_valid_and_every_key_is_listed() {
     let (files, command_lines) = (blocks("```toml\n"), blocks("```cmdline\n"));
     assert!(files.len() >= 5 && !command_lines.is_empty());
     for file in files {
-        assert_ne!(accepted(file, ""), Config::default());
+        let config = crate::filter::full(file);
+        assert_ne!(config, FullConfig::default());
+        config.policy.warnings(|warning| panic!("{warning}\n{file}"));
     }
     for line in command_lines.into_iter().flat_map(str::lines) {
         assert_ne!(accepted("", line), Config::default());
     }
-    for (key, _) in SAMPLE.lines().filter_map(|line| line.split_once(" = ")) {
+    let sampled = SAMPLE.lines().filter_map(|line| Some(line.split_once(" = ")?.0));
+    for key in sampled.chain(Key::ALL.iter().map(|key| key.name())) {
         assert!(manual.contains(&format!("`{key}`")), "{key} is not in the manual");
     }
 }

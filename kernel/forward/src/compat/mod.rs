@@ -20,13 +20,14 @@ pub use crate::wire::ZeroCopyLane as Wire;
 use crate::copy::{BridgePort, CopyLane};
 use crate::lane::Lane;
 use crate::policy::bridge::MacTable;
-use crate::policy::filter::Filter;
+use crate::policy::filter::{CompileError, Filter, FilterError};
 use crate::stages::{FilterStage, Pipeline, Tap};
 use crate::wire::{MappedOnce, MappedPerFrame};
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use ringfence_config::MirrorFrames;
+use ringfence_base::Simd;
+use ringfence_config::{Action, MirrorFrames, Policy, PortId, Rule};
 use ringfence_stage::DropCause;
 
 /// The [`DropCause`]s that release 0.1 had.
@@ -101,14 +102,30 @@ pub struct MirrorTo {
 pub struct Inspector(FilterStage, Option<MirrorTo>);
 
 impl Inspector {
-    /// Applies `filter`, which has `rules` rules. Returns where their hits are published.
+    /// Applies `filter`. Returns where the hits of its rules are published.
     pub fn new(
         filter: Arc<Filter>,
-        rules: usize,
+        _rules: usize,
         mirror: Option<MirrorTo>,
     ) -> (Self, Bulletin<Vec<u64>>) {
-        let (stage, hits) = FilterStage::new(filter, rules);
+        let stage = FilterStage::new(filter, Simd::detect());
+        let hits = stage.watch_hits();
         (Self(stage, mirror), hits)
+    }
+}
+
+#[doc(hidden)]
+impl Filter {
+    /// [`Self::new`], which panics if the heap has no room.
+    pub fn compile(
+        rules: &[Rule],
+        default: Action,
+        resolve: impl Fn(PortId) -> Option<usize>,
+    ) -> Result<Self, FilterError> {
+        Self::new(&Policy::of_rules(rules, default), resolve).map_err(|error| match error {
+            CompileError::Rules(error) => error,
+            CompileError::OutOfMemory => panic!("{error}"),
+        })
     }
 }
 

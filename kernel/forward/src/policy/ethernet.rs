@@ -19,14 +19,6 @@ pub fn is_vlan_tag(ether_type: u16) -> bool {
     VLAN_TYPES.contains(&ether_type)
 }
 
-/// Where a [`mac_key`] has its address. The bits below are zero.
-const MAC_KEY_SHIFT: u32 = 16;
-
-/// A MAC address as a number, lowest byte first on the wire, that one load takes from a frame.
-pub fn mac_key([a, b, c, d, e, f]: [u8; 6]) -> u64 {
-    u64::from_le_bytes([0, 0, a, b, c, d, e, f])
-}
-
 /// The `N` bytes at `offset`, if the slice is long enough.
 #[inline]
 pub fn bytes_at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
@@ -37,12 +29,4 @@ pub fn bytes_at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> 
 #[inline]
 pub fn word_at(bytes: &[u8], offset: usize) -> Option<u16> {
     bytes_at(bytes, offset).map(u16::from_be_bytes)
-}
-
-/// The [`mac_key`]s of a frame's destination and source.
-#[inline]
-pub fn addresses(frame: &[u8]) -> Option<(u64, u64)> {
-    let word = |offset| bytes_at(frame, offset).map(u64::from_le_bytes);
-    let (first, last) = (word(0)?, word(ADDRESSES_LEN - size_of::<u64>())?);
-    Some((first << MAC_KEY_SHIFT, last >> MAC_KEY_SHIFT << MAC_KEY_SHIFT))
 }

@@ -98,7 +98,15 @@ impl BufferedReceiver {
     #[inline(never)]
     fn read_long_heads(&self, count: usize, heads: &mut Heads) {
         if self.chained == 0 {
-            heads.fill(count, |index, head| self.slots.read(self.buffer_of(index), head));
+            self.simd().run(
+                heads,
+                #[inline(always)]
+                |heads| {
+                    heads.fill_rows(count, |lengths, rows, stride| {
+                        self.slots.read_rows(self.buffer_of(0), lengths, rows, stride);
+                    });
+                },
+            );
         } else {
             heads.fill(count, |index, head| self.read(index, head));
         }

@@ -4,7 +4,7 @@ use super::buffered_receiver::BufferedReceiver;
 use super::geometry::Geometry;
 use super::transmitter::Transmitter;
 use core::time::Duration;
-use ringfence_base::{DeviceReads, Iova, Pool, Simd, Slots};
+use ringfence_base::{DeviceReads, Iova, Pool, Rows, Simd, Slots};
 use ringfence_drivers::queue::{Frame, LARGEST_BATCH, LONGEST_FRAME, Segment};
 use ringfence_stage::{DropCause, FrameMask, Heads};
 use ringfence_types::{BatchCount, PADDED_LEN};
@@ -131,7 +131,9 @@ impl BufferedTransmitter {
         {
             return;
         }
-        self.send_singly(from, heads, frames);
+        let may_be_short = heads.hold_short_frames() && frames.len() <= self.room as usize;
+        let rest = if may_be_short { self.put_short(heads, frames) } else { frames };
+        self.send_singly(from, heads, rest);
     }
 
     #[inline(never)]
@@ -143,6 +145,18 @@ impl BufferedTransmitter {
             }
         }
         self.flush();
+    }
+
+    /// Copies in the first frames of a batch for as long as each is all in its head, and returns
+    /// the rest. The shortest frames come fastest, so each instruction here shows in their time.
+    #[inline(always)]
+    fn put_short(&mut self, heads: &Heads, frames: FrameMask) -> FrameMask {
+        let ((bytes, stride), accepted) = (heads.rows(), PADDED_LEN..=heads.snap_len().min(SLOT));
+        let rows = Rows { bytes, stride, lengths: &heads.lengths, accepted };
+        let rest = self.slots.write_rows(self.next, &rows, frames.bits(), &mut self.lengths);
+        let rest = FrameMask::from_bits(rest);
+        self.staged = (frames - rest).len() as u32;
+        rest
     }
 
     /// Copies in frames for as long as there is room and each is one copy, and returns the rest.

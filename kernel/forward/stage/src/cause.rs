@@ -28,6 +28,10 @@ pub enum DropCause {
     LinkLocal,
     /// A custom stage dropped it.
     Stage,
+    /// A rule allows it, but its rate was used up.
+    RateLimited,
+    /// It would open a connection, and the table has no room for one.
+    TableFull,
 }
 
 impl DropCause {
@@ -45,6 +49,8 @@ impl DropCause {
         Self::PortReset,
         Self::LinkLocal,
         Self::Stage,
+        Self::RateLimited,
+        Self::TableFull,
     ];
 
     /// Its name in counters.
@@ -62,6 +68,8 @@ impl DropCause {
             Self::PortReset => "port_reset",
             Self::LinkLocal => "link_local",
             Self::Stage => "stage",
+            Self::RateLimited => "rate_limited",
+            Self::TableFull => "table_full",
         }
     }
 }

@@ -24,6 +24,10 @@ pub struct Heads {
     head_lengths: [u16; LARGEST_BATCH],
     snap_len: u16,
     stride: u16,
+    /// Where the first head starts, so that each starts a cache line.
+    start: u16,
+    /// Whether a stage has changed any length since the heads were filled.
+    is_resized: bool,
     bytes: Box<[u8]>,
 }
 
@@ -32,12 +36,13 @@ impl Heads {
     pub const PACKED_LEN: usize = 16;
 
     /// The largest block that heads take from the heap.
-    pub const MOST_BYTES: usize = Self::stride(LONGEST_FRAME) * LARGEST_BATCH;
+    pub const MOST_BYTES: usize = Self::stride(LONGEST_FRAME) * LARGEST_BATCH + CACHE_LINE;
 
     /// For a pipeline whose stages need up to `snap_len` bytes.
     pub fn new(snap_len: usize) -> Self {
         let snap_len = snap_len.clamp(SHORTEST_SNAP_LEN, LONGEST_FRAME);
-        Self::with_stride(snap_len, Self::stride(snap_len))
+        let heads = Self::with_stride(snap_len, Self::stride(snap_len), CACHE_LINE);
+        Self { start: (heads.bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE) as u16, ..heads }
     }
 
     /// An odd number of cache lines, so that the heads do not compete for a few cache sets.
@@ -47,10 +52,10 @@ impl Heads {
 
     /// For a pipeline with nothing but a bridge, which reads them eight at a step and changes none.
     pub fn packed() -> Self {
-        Self::with_stride(Self::PACKED_LEN, Self::PACKED_LEN)
+        Self::with_stride(Self::PACKED_LEN, Self::PACKED_LEN, 0)
     }
 
-    fn with_stride(snap_len: usize, stride: usize) -> Self {
+    fn with_stride(snap_len: usize, stride: usize, slack: usize) -> Self {
         let (snap_len, stride) = (snap_len as u16, stride as u16);
         Self {
             lengths: [0; _],
@@ -59,7 +64,9 @@ impl Heads {
             head_lengths: [snap_len; _],
             snap_len,
             stride,
-            bytes: vec![0; usize::from(stride) * LARGEST_BATCH].into(),
+            start: 0,
+            is_resized: false,
+            bytes: vec![0; usize::from(stride) * LARGEST_BATCH + slack].into(),
         }
     }
 
@@ -84,15 +91,42 @@ impl Heads {
     /// Has `copy` fill the first `count` heads. It is given an index and a head of the right length.
     #[inline(always)]
     pub fn fill(&mut self, count: usize, mut copy: impl FnMut(usize, &mut [u8])) {
-        let (snap_len, stride) = (usize::from(self.snap_len), usize::from(self.stride));
-        let mut rest = &mut *self.bytes;
-        for index in 0..count.min(LARGEST_BATCH) {
-            let len = snap_len.min(stride).min(self.lengths[index] as usize);
-            (self.copied[index], self.head_lengths[index]) = (len as u16, len as u16);
-            let (room, others) = rest.split_at_mut(stride);
-            copy(index, &mut room[..len]);
-            rest = others;
+        self.fill_rows(count, |lengths, rows, stride| {
+            for (index, (row, &len)) in rows.chunks_mut(stride).zip(lengths).enumerate() {
+                copy(index, &mut row[..len.into()]);
+            }
+        });
+    }
+
+    /// The same all at once. `copy` is given the heads' lengths, and their [rows](Self::rows).
+    #[inline(always)]
+    pub fn fill_rows(&mut self, count: usize, copy: impl FnOnce(&[u16], &mut [u8], usize)) {
+        for (copied, len) in self.copied.iter_mut().zip(self.lengths) {
+            *copied = len.min(self.snap_len.into()) as u16;
         }
+        (self.head_lengths, self.is_resized) = (self.copied, false);
+        let rows = &mut self.bytes[self.start.into()..];
+        copy(&self.copied[..count.min(LARGEST_BATCH)], rows, self.stride.into());
+    }
+
+    /// The bytes in which all heads lie, and the distance from one to the next. What follows a head
+    /// is no part of its frame.
+    #[inline(always)]
+    pub fn rows(&self) -> (&[u8], usize) {
+        (&self.bytes[self.start.into()..], self.stride.into())
+    }
+
+    /// How long each head is.
+    #[inline(always)]
+    pub fn head_lengths(&self) -> &[u16; LARGEST_BATCH] {
+        &self.head_lengths
+    }
+
+    /// Whether each frame that has no more than [`Self::snap_len`] bytes is all in its head, with
+    /// the length that it arrived with.
+    #[inline(always)]
+    pub fn hold_short_frames(&self) -> bool {
+        !self.is_resized && self.snap_len() >= SHORTEST_SNAP_LEN
     }
 
     /// Where the tail of a frame lies among its received bytes.
@@ -115,7 +149,7 @@ impl Heads {
 
     #[inline(always)]
     fn place(&self, index: usize) -> Range<usize> {
-        let start = index * usize::from(self.stride);
+        let start = usize::from(self.start) + index * usize::from(self.stride);
         start..start + usize::from(self.head_lengths[index])
     }
 
@@ -126,6 +160,6 @@ impl Heads {
 
     /// Gives a head a new length, within its capacity. Bytes that this adds hold leftovers.
     pub(crate) fn resize(&mut self, index: usize, len: usize) {
-        self.head_lengths[index] = len as u16;
+        (self.head_lengths[index], self.is_resized) = (len as u16, true);
     }
 }

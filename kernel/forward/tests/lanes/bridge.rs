@@ -42,7 +42,7 @@ impl Switch {
         let config = ringfence_config::load(Some(rules), "").unwrap();
         let filter = Filter::compile(&config.rules, config.default_action, |_| None).unwrap();
         let mut filtered = Self::new(Simd::detect());
-        let (filter, _) = FilterStage::new(Arc::new(filter), 1);
+        let filter = FilterStage::new(Arc::new(filter), ringfence_base::Simd::detect());
         filtered.lane.set_pipeline(Pipeline::default().with_stage(Box::new(filter)));
         [Self::new(Simd::BASELINE), Self::new(Simd::detect()), filtered]
     }

@@ -121,7 +121,8 @@ fn a_tap_copies_frames_as_they_arrived_and_a_later_stage_sees_only_the_allowed()
     let rules = b"[[rule]]\naction = 'drop'\nsource_mac = '42:42:42:42:42:42'";
     let config = ringfence_config::load(Some(rules), "").unwrap();
     let filter = Filter::compile(&config.rules, config.default_action, |_| None).unwrap();
-    let (filter, hits) = FilterStage::new(Arc::new(filter), 1);
+    let filter = FilterStage::new(Arc::new(filter), ringfence_base::Simd::detect());
+    let hits = filter.watch_hits();
     let overwrite = Custom(0, |batch: &mut Batch<'_>| {
         batch.pending().for_each(|index| batch.frame(index).head_mut().fill(9));
         batch.send(FrameMask::first(64), 1).unwrap();

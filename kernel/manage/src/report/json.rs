@@ -7,7 +7,7 @@ use core::fmt::{Display, Result, Write};
 
 use super::{Part, Snapshot};
 use crate::escape::JsonString;
-use crate::{GeneratorPace, GeneratorStatus, Latency, VERSION};
+use crate::{ConnectionCounts, GeneratorPace, GeneratorStatus, Latency, VERSION};
 
 pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
     let status = &snapshot.status;
@@ -115,6 +115,14 @@ fn tail(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
     out.push_str(r#"]},"management":"#);
     match snapshot.management {
         Some(management) => write!(out, r#"{{"address":{}}}"#, text(management.address))?,
+        None => out.push_str("null"),
+    }
+    out.push_str(r#","connections":"#);
+    match snapshot.connections {
+        Some(ConnectionCounts { held, capacity, opened, evicted, refused, frames }) => {
+            write!(out, r#"{{"held":{held},"capacity":{capacity},"opened":{opened},"#)?;
+            write!(out, r#""evicted":{evicted},"refused":{refused},"frames":{frames}}}"#)?;
+        }
         None => out.push_str("null"),
     }
     out.push_str(r#","generator":"#);

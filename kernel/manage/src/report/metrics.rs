@@ -8,7 +8,7 @@ use core::fmt::{Result, Write};
 use super::{Part, Snapshot};
 use crate::escape::LabelValue;
 use crate::status::ManagementStatus;
-use crate::{GeneratorStatus, PortStatus, VERSION};
+use crate::{ConnectionCounts, GeneratorStatus, PortStatus, VERSION};
 
 /// A metric's name after `ringfence_`, its help, and how to read it.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> u64);
@@ -64,6 +64,25 @@ const MANAGEMENT_METRICS: [Metric<ManagementStatus>; 3] = [
     }),
 ];
 
+const CONNECTION_METRICS: [Metric<ConnectionCounts>; 6] = [
+    ("connections", "Connections in the table.", |counts| counts.held),
+    ("connections_capacity", "Connections that the table is sure to hold.", |counts| {
+        counts.capacity
+    }),
+    ("connections_opened_total", "Connections that were added.", |counts| counts.opened),
+    (
+        "connections_evicted_total",
+        "Connections not established that made room for new ones.",
+        |counts| counts.evicted,
+    ),
+    ("connections_refused_total", "Connections dropped as the table was full.", |counts| {
+        counts.refused
+    }),
+    ("connection_frames_total", "Frames that passed as part of a connection.", |counts| {
+        counts.frames
+    }),
+];
+
 const GENERATOR_METRICS: [Metric<GeneratorStatus>; 4] = [
     ("generator_sent_frames_total", "Frames generated.", |status| status.sent),
     ("generator_received_frames_total", "Generated frames that came back.", |status| {
@@ -87,6 +106,9 @@ pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
         (status.wires.len(), wire),
         (2 * status.bridges.len(), bridge),
         (status.rule_hits.len(), rule),
+        (CONNECTION_METRICS.len(), |s, index, out| {
+            unlabelled(&CONNECTION_METRICS[index], s.connections.as_ref(), out)
+        }),
         (MANAGEMENT_METRICS.len(), |s, index, out| {
             unlabelled(&MANAGEMENT_METRICS[index], s.management.as_ref(), out)
         }),

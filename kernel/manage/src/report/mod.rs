@@ -11,26 +11,20 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
-use ringfence_config::{Config, Rule};
+use ringfence_config::{FilterRule, FullConfig};
 use ringfence_types::PciAddress;
 
 use crate::status::ManagementStatus;
-use crate::{GeneratorPace, PortStatus, Status, Subject};
+use crate::{ConnectionCounts, GeneratorPace, PortStatus, Status, Subject};
 
 /// A slice stops writing pieces once it has this much.
 const SLICE_BYTES: usize = 384;
-
-/// The configuration in force, with the rules apart because they are printed one by one.
-pub(crate) struct Settings {
-    pub without_rules: Config,
-    pub rules: Vec<Rule>,
-}
 
 /// The means to take a snapshot, should a slice need one.
 pub(crate) struct Observer<'o> {
     pub now: Duration,
     pub subject: &'o mut dyn Subject,
-    pub settings: &'o Option<Arc<Settings>>,
+    pub settings: &'o Option<Arc<FullConfig>>,
     pub management: Option<ManagementStatus>,
 }
 
@@ -40,6 +34,7 @@ impl Observer<'_> {
             uptime: self.now,
             status: self.subject.status(),
             pace: self.subject.generator_pace(),
+            connections: self.subject.connections().map(|table| table.counts()),
             settings: self.settings.clone(),
             management: self.management,
         }
@@ -50,7 +45,8 @@ pub(crate) struct Snapshot {
     pub uptime: Duration,
     pub status: Status,
     pub pace: GeneratorPace,
-    pub settings: Option<Arc<Settings>>,
+    pub connections: Option<ConnectionCounts>,
+    pub settings: Option<Arc<FullConfig>>,
     pub management: Option<ManagementStatus>,
 }
 
@@ -72,8 +68,8 @@ impl Snapshot {
         }
     }
 
-    pub fn rule(&self, index: usize) -> Option<&Rule> {
-        self.settings.as_ref()?.rules.get(index)
+    pub fn rule(&self, index: usize) -> Option<&FilterRule> {
+        self.settings.as_ref()?.policy.rules.get(index)
     }
 
     pub fn rule_name(&self, index: usize) -> Option<&str> {

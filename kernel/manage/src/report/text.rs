@@ -1,13 +1,18 @@
 //! Reports for people at a terminal.
 
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::fmt::{Result, Write};
 
+use ringfence_config::FullConfig;
+
 use super::{Part, Snapshot, tally};
 use crate::escape::Printable;
 use crate::{GeneratorStatus, VERSION, units};
+
+/// A serial console would take hours over a large inline set.
+const MOST_ENTRIES: usize = 256;
 
 pub(crate) fn status(snapshot: &Snapshot) -> Vec<Part> {
     vec![(1, summary), (snapshot.paths().count(), path), (snapshot.status.ports.len(), port_row)]
@@ -39,14 +44,27 @@ pub(crate) fn iommu(snapshot: &Snapshot) -> Vec<Part> {
 }
 
 pub(crate) fn config(snapshot: &Snapshot) -> Vec<Part> {
-    let rules = snapshot.settings.as_ref().map_or(0, |settings| settings.rules.len());
+    let Some(FullConfig { policy, .. }) = snapshot.settings.as_deref() else {
+        return vec![(1, |_, _, out| {
+            out.write_str("the configuration was refused; `status` says why\n")
+        })];
+    };
+    fn print(
+        snapshot: &Snapshot,
+        out: &mut String,
+        text: impl Fn(&FullConfig) -> String,
+    ) -> Result {
+        snapshot.settings.as_deref().map_or(Ok(()), |config| lines("", &text(config), out))
+    }
     vec![
-        (1, |s, _, out| match &s.settings {
-            Some(settings) => lines("", &format!("{}", settings.without_rules), out),
-            None => out.write_str("the configuration was refused; `status` says why\n"),
+        (1, |s, _, out| print(s, out, |config| config.display_settings().to_string())),
+        (policy.sets.len(), |s, index, out| {
+            print(s, out, |config| config.policy.sets[index].display(MOST_ENTRIES).to_string())
         }),
-        (rules, |s, index, out| {
-            s.rule(index).map_or(Ok(()), |rule| lines("", &format!("{rule}"), out))
+        (policy.rules.len(), |s, index, out| {
+            print(s, out, |FullConfig { policy, .. }| {
+                policy.rules[index].display(&policy.sets).to_string()
+            })
         }),
     ]
 }
@@ -94,6 +112,7 @@ fn summary(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
     if let Some(management) = snapshot.management {
         writeln!(out, "{management}")?;
     }
+    snapshot.connections.map_or(Ok(()), |counts| writeln!(out, "{counts}"))?;
     generator(snapshot).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 

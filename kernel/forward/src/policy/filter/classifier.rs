@@ -1,265 +1,219 @@
-//! Finds the first rule that matches, without trying the rules one by one.
+//! Finds the first rule that a frame matches, by the bit-vector method of Lakshman and Stiliadis.
 //!
-//! Each field's value leads to the set of rules that accept it, and the rules that match are in
-//! all of those sets. A set is a word for each block of 64 rules, and a summary with a bit for each
-//! block whose word is not zero. Rules that are alike share a block, so the summaries alone rule
-//! out nearly every block. At worst a frame costs one step for each block.
+//! Each field that any rule names has a map from its values to the set of rules that accept them.
+//! The first rule in all of a frame's sets decides. The default is a last rule, which is in every set.
 
-use alloc::vec;
 use alloc::vec::Vec;
+use core::array;
 
-use ringfence_types::heap::{self, HeapFull};
+use ringfence_config::Key;
+use ringfence_stage::FrameMask;
+use ringfence_tables::{BLOCK_BITS, Bitmaps, Column, Lanes, Line, MOST_COLUMNS, RangeMap, groups};
 
-use super::axis::{Class, Dense, Sorted, Steps, unnamed, unreadable};
-use super::fields::{Fields, Hosts, Reading};
-use super::pattern::{FIELDS, Field, Pattern, Span};
+use crate::policy::columns::{ABSENT, Columns, Keys, mac_digits};
+use crate::policy::fields::{Fields, Hosts, IPV6, Part, Reading};
 
-const BLOCK_RULES: usize = u64::BITS as usize;
-/// A block's rules start and end 128 spans a field at most, so a byte numbers its distinct words.
-const BLOCK_WORDS: usize = 1 << u8::BITS;
-/// Above the index of every rule.
-const NO_RULE: u16 = u16::MAX;
+/// What the numbers that stand for sets of rules mean.
+pub enum RuleSets {
+    /// There are so few rules that the number is itself the bitmap.
+    Inline,
+    Numbered(Bitmaps),
+}
 
-/// A bit for each block: 64 full ones at most, and a last one for each anchor.
-type Summary = u128;
-
-struct Block {
-    /// The rule that each bit stands for, in rising order; then none, for a word of zero.
-    rules: [u16; BLOCK_RULES + 1],
-    /// For each field, the distinct sets of these rules that some value matches.
-    words: [[u64; BLOCK_WORDS]; FIELDS],
-    /// For each class, which of its field's words it has.
-    word_of_class: Vec<u8>,
+/// From one field's value to a set of rules.
+pub enum FieldMap {
+    Number(RangeMap<1>),
+    Mac(RangeMap<2>),
+    /// With the set for frames that are not IP.
+    Host(RangeMap<1>, RangeMap<4>, u32),
 }
 
 pub struct Classifier {
-    ipv4: [Sorted<u32>; 2],
-    ipv6: [Sorted<u128>; 2],
-    macs: [Sorted<u64>; 2],
-    ports: [Dense; 2],
-    vlan: Dense,
-    /// Knows the VLANs of drop rules only.
-    inner_vlan: Dense,
-    ether_type: Dense,
-    protocol: Dense,
-    ingress: Dense,
-    summaries: Vec<Summary>,
-    blocks: Vec<Block>,
+    pub fields: Vec<(Key, FieldMap)>,
+    pub sets: RuleSets,
+    /// The set of all rules, and of those that drop.
+    pub all: u32,
+    pub dropping: u32,
 }
 
-const HOSTS: [Field; 2] = [Field::Source, Field::Destination];
-const MACS: [Field; 2] = [Field::SourceMac, Field::DestinationMac];
-const PORTS: [Field; 2] = [Field::SourcePort, Field::DestinationPort];
+/// Room for the sets of a batch: a column for each field that differs among its frames.
+#[derive(Default)]
+pub struct Scratch {
+    sets: [Column; MOST_COLUMNS],
+    ipv6: Column,
+}
 
 impl Classifier {
-    pub fn new(mut patterns: Vec<Pattern>) -> Result<Self, HeapFull> {
-        let mut builder = Builder::new(group_alike(&mut patterns))?;
-        let any = |_: &Pattern, _: Span| true;
-        Ok(Self {
-            ipv4: both(HOSTS, |field| Sorted::new(builder.sweep(field, |_, span| !span.is_ipv6)?))?,
-            ipv6: both(HOSTS, |field| Sorted::new(builder.sweep(field, |_, span| span.is_ipv6)?))?,
-            macs: both(MACS, |field| Sorted::new(builder.sweep(field, any)?))?,
-            ports: both(PORTS, |field| Dense::new(builder.sweep(field, any)?))?,
-            vlan: Dense::new(builder.sweep(Field::Vlan, any)?)?,
-            inner_vlan: Dense::new(builder.sweep(Field::Vlan, |pattern, _| pattern.drops)?)?,
-            ether_type: Dense::new(builder.sweep(Field::EtherType, any)?)?,
-            protocol: Dense::new(builder.sweep(Field::Protocol, any)?)?,
-            ingress: Dense::new(builder.sweep(Field::Ingress, any)?)?,
-            summaries: trimmed(&builder.summaries)?,
-            blocks: builder.into_blocks()?,
-        })
-    }
-
-    /// The index of the first rule that matches or might, or one above every rule's.
-    #[inline]
-    pub fn first_match(&self, ingress: usize, fields: &Fields) -> u16 {
-        let mut classes = self.classify(ingress, fields);
-        let mut first = self.first_in_all(&classes);
-        for id in fields.inner_vlans.iter().take(fields.inner_tags) {
-            classes[Field::Vlan as usize] = self.inner_vlan.class_of(*id);
-            first = first.min(self.first_in_all(&classes));
-        }
-        first
-    }
-
-    #[inline]
-    fn classify(&self, ingress: usize, fields: &Fields) -> [Class; FIELDS] {
-        let mut classes = Classes([0; FIELDS]);
-        classes.set(HOSTS, fields.hosts, |hosts| match hosts {
-            Hosts::V4([from, to]) => [self.ipv4[0].class_of(from), self.ipv4[1].class_of(to)],
-            Hosts::V6([from, to]) => [self.ipv6[0].class_of(from), self.ipv6[1].class_of(to)],
+    pub fn bytes(&self) -> usize {
+        let maps = self.fields.iter().map(|(_, map)| match map {
+            FieldMap::Number(map) => map.bytes(),
+            FieldMap::Mac(map) => map.bytes(),
+            FieldMap::Host(ipv4, ipv6, _) => ipv4.bytes() + ipv6.bytes(),
         });
-        classes.set(MACS, fields.macs, |[from, to]| {
-            [self.macs[0].class_of(from), self.macs[1].class_of(to)]
-        });
-        classes.set(PORTS, fields.ports, |[from, to]| {
-            [self.ports[0].class_of(from), self.ports[1].class_of(to)]
-        });
-        classes.set([Field::Vlan], fields.vlan, |id| [self.vlan.class_of(id)]);
-        classes.set([Field::EtherType], fields.ether_type, |id| [self.ether_type.class_of(id)]);
-        classes.set([Field::Protocol], fields.protocol, |id| [self.protocol.class_of(id)]);
-        classes.0[Field::Ingress as usize] = self.ingress.class_of(ingress);
-        classes.0
+        let sets = if let RuleSets::Numbered(bitmaps) = &self.sets { bitmaps.bytes() } else { 0 };
+        maps.sum::<usize>() + sets
     }
 
-    #[inline(never)]
-    fn first_in_all(&self, classes: &[Class; FIELDS]) -> u16 {
-        let summary = |class: &Class| self.summaries.get(usize::from(*class)).copied();
-        let candidates = classes.iter().try_fold(Summary::MAX, |all, it| Some(all & summary(it)?));
-        let mut candidates = candidates.unwrap_or(0);
-        let mut first = NO_RULE;
-        while candidates != 0 {
-            let block = self.blocks.get(candidates.trailing_zeros() as usize);
-            first = first.min(block.and_then(|it| it.first_in_all(classes)).unwrap_or(NO_RULE));
-            candidates &= candidates - 1;
-        }
-        first
-    }
-}
-
-fn both<T>(
-    [first, second]: [Field; 2],
-    mut axis: impl FnMut(Field) -> Result<T, HeapFull>,
-) -> Result<[T; 2], HeapFull> {
-    Ok([axis(first)?, axis(second)?])
-}
-
-/// A copy without the room that a growing vector keeps.
-fn trimmed<T: Copy>(items: &[T]) -> Result<Vec<T>, HeapFull> {
-    let mut copy = heap::with_capacity(items.len())?;
-    copy.extend_from_slice(items);
-    Ok(copy)
-}
-
-impl Block {
-    #[inline]
-    fn first_in_all(&self, classes: &[Class; FIELDS]) -> Option<u16> {
-        let mut matching = u64::MAX;
-        for (words, class) in self.words.iter().zip(classes) {
-            matching &= words[usize::from(*self.word_of_class.get(usize::from(*class))?)];
-        }
-        self.rules.get(matching.trailing_zeros() as usize).copied()
-    }
-}
-
-/// A frame's class in each field.
-struct Classes([Class; FIELDS]);
-
-impl Classes {
+    /// Writes the rule for each of `frames`, which the short path took, to `rules`.
     #[inline(always)]
-    fn set<T, const N: usize>(
-        &mut self,
-        fields: [Field; N],
-        reading: Reading<T>,
-        classify: impl FnOnce(T) -> [Class; N],
+    pub fn classify<const AVX2: bool>(
+        &self,
+        lanes: Lanes<AVX2>,
+        (ingress, columns, frames): (usize, &Columns, FrameMask),
+        scratch: &mut Scratch,
+        rules: &mut Column,
     ) {
-        let classes = match reading {
-            Reading::Known(value) => classify(value),
-            Reading::Absent => fields.map(|field| unnamed(field as usize)),
-            Reading::Unreadable => fields.map(|field| unreadable(field as usize)),
-        };
-        for (field, class) in fields.into_iter().zip(classes) {
-            self.0[field as usize] = class;
+        let (ipv6, frames) = ((frames & columns.ipv6).bits(), frames.bits());
+        let (mut shared, mut used) = ([self.all; 2], 0);
+        for (key, map) in &self.fields {
+            let sets = &mut scratch.sets[used % MOST_COLUMNS];
+            match (*key, map) {
+                (Key::Port, FieldMap::Number(map)) => shared[0] = map.get([port_number(ingress)]),
+                (Key::Fragment, FieldMap::Number(map)) => shared[1] = map.get([Part::Whole as u32]),
+                (key, FieldMap::Number(map)) => {
+                    map.look_up(lanes, array::from_ref(column(columns, key)), frames, sets);
+                }
+                (key, FieldMap::Mac(map)) => {
+                    map.look_up(lanes, &columns.macs[side(key)], frames, sets)
+                }
+                (key, FieldMap::Host(ipv4_map, ipv6_map, _)) => {
+                    let hosts = &columns.hosts[side(key)];
+                    ipv4_map.look_up(lanes, array::from_ref(&hosts[0]), frames & !ipv6, sets);
+                    if ipv6 != 0 {
+                        ipv6_map.look_up(lanes, hosts, ipv6, &mut scratch.ipv6);
+                        for group in groups(ipv6) {
+                            let is_ipv6 =
+                                columns.ether_type.get(lanes, group).equals(u32::from(IPV6));
+                            let both = (scratch.ipv6.get(lanes, group), sets.get(lanes, group));
+                            sets.set(group, is_ipv6.select(both.0, both.1));
+                        }
+                    }
+                }
+            }
+            used += usize::from(!matches!(key, Key::Port | Key::Fragment));
         }
-    }
-}
-
-/// Cuts the rules into blocks that each cover a narrow stretch of one telling field.
-fn group_alike(patterns: &mut [Pattern]) -> Vec<&[Pattern]> {
-    patterns.sort_unstable_by_key(|pattern| pattern.spans);
-    let anchored_alike = patterns.chunk_by_mut(|a, b| a.anchor() == b.anchor());
-    let blocks = anchored_alike.flat_map(|patterns| patterns.chunks_mut(BLOCK_RULES));
-    let by_priority = blocks.map(|block| {
-        block.sort_unstable_by_key(|pattern| pattern.rule);
-        &*block
-    });
-    by_priority.collect()
-}
-
-/// Numbers the classes and fills the blocks.
-struct Builder<'a> {
-    groups: Vec<&'a [Pattern]>,
-    blocks: Vec<Block>,
-    /// For each block, how many words of each field are in use.
-    words_used: Vec<[usize; FIELDS]>,
-    summaries: Vec<Summary>,
-}
-
-impl<'a> Builder<'a> {
-    fn new(groups: Vec<&'a [Pattern]>) -> Result<Self, HeapFull> {
-        let empty_block = |group: &&[Pattern]| Block {
-            rules: core::array::from_fn(|bit| group.get(bit).map_or(NO_RULE, |it| it.rule)),
-            words: [[0; BLOCK_WORDS]; FIELDS],
-            word_of_class: Vec::new(),
-        };
-        let mut blocks = heap::with_capacity(groups.len())?;
-        blocks.extend(groups.iter().map(empty_block));
-        let words_used = vec![[0; FIELDS]; groups.len()];
-        let mut builder = Self { groups, blocks, words_used, summaries: Vec::new() };
-        // In the order in which `unnamed` and `unreadable` number them.
-        for field in 0..FIELDS {
-            builder.add_class(field, &builder.rules_where(|it| it.spans[field].is_none()))?;
-            builder.add_class(field, &builder.rules_where(|_| true))?;
-        }
-        Ok(builder)
-    }
-
-    fn rules_where(&self, wanted: impl Fn(&Pattern) -> bool) -> Vec<u64> {
-        let word = |group: &&[Pattern]| {
-            group.iter().rev().fold(0, |word, pattern| word << 1 | u64::from(wanted(pattern)))
-        };
-        self.groups.iter().map(word).collect()
-    }
-
-    /// Walks up a field's values, and makes a class wherever the set of matching rules changes.
-    fn sweep(
-        &mut self,
-        field: Field,
-        counts: impl Fn(&Pattern, Span) -> bool,
-    ) -> Result<Steps, HeapFull> {
-        let index = field as usize;
-        let patterns = self.groups.iter().copied().flatten();
-        let mut edges = heap::with_capacity(2 * patterns.filter_map(|it| it.spans[index]).count())?;
-        for (block, group) in self.groups.iter().enumerate() {
-            for (bit, pattern) in group.iter().enumerate() {
-                let span = pattern.spans[index].filter(|span| counts(pattern, *span));
-                let ends = span.into_iter().flat_map(|it| [Some(it.first), it.last.checked_add(1)]);
-                edges.extend(ends.flatten().map(|value| (value, block, 1u64 << bit)));
+        let sets = &mut scratch.sets[..used];
+        match &self.sets {
+            RuleSets::Numbered(bitmaps) => bitmaps.first_common(lanes, shared, sets, frames, rules),
+            RuleSets::Inline => {
+                for group in groups(frames) {
+                    let mut common = lanes.splat(shared[0] & shared[1]);
+                    for set in &*sets {
+                        common = common & set.get(lanes, group);
+                    }
+                    rules.set(group, common.trailing_zeros());
+                }
             }
         }
-        edges.sort_unstable();
-        let indifferent = self.rules_where(|pattern| pattern.spans[index].is_none());
-        let mut matching = indifferent.clone();
-        let mut starts = heap::with_capacity(1 + edges.len())?;
-        starts.push((0, unnamed(index)));
-        for together in edges.chunk_by(|a, b| a.0 == b.0) {
-            together.iter().for_each(|(_, block, bit)| matching[*block] ^= bit);
-            let is_gap = matching == indifferent;
-            let class = if is_gap { unnamed(index) } else { self.add_class(index, &matching)? };
-            starts.push((together[0].0, class));
-        }
-        Ok(Steps { field, starts })
     }
 
-    fn add_class(&mut self, field: usize, matching: &[u64]) -> Result<Class, HeapFull> {
-        let mut summary = 0;
-        for (index, (block, word)) in self.blocks.iter_mut().zip(matching).enumerate() {
-            let (words, used) = (&mut block.words[field], &mut self.words_used[index][field]);
-            let known = words[..*used].iter().rposition(|known| known == word);
-            let slot = known.unwrap_or(*used);
-            words[slot] = *word;
-            *used = (*used).max(slot + 1);
-            heap::push(&mut block.word_of_class, slot as u8)?;
-            summary |= Summary::from(*word != 0) << index;
+    /// The first rule that any frame might match, and the fields that could not be read.
+    pub fn first_match(&self, ingress: usize, fields: &Fields<'_>) -> (usize, Keys) {
+        let (mut sets, mut used, mut unreadable) = ([0; Key::ALL.len()], 0, Keys::default());
+        let mut tags = None;
+        for (key, map) in &self.fields {
+            match (map.set_of(*key, ingress, fields), map) {
+                (None, _) => unreadable = unreadable.with(Keys::of(&[*key])),
+                (Some(outer), FieldMap::Number(map))
+                    if *key == Key::Vlan && fields.inner_tags > 0 =>
+                {
+                    tags = Some((outer, fields.inner_vlans.map(|id| map.get([id.into()]))));
+                }
+                (Some(set), _) => (sets[used], used) = (set, used + 1),
+            }
         }
-        heap::push(&mut self.summaries, summary)?;
-        Ok((self.summaries.len() - 1) as Class)
+        let first_in = |block| {
+            let line = |set| self.sets.line(set, block);
+            let mut common = line(self.all);
+            // A rule that drops matches `vlan` in any tag.
+            if let Some((outer, inner)) = tags {
+                let inner = inner[..fields.inner_tags].iter().map(|set| line(*set));
+                let inner = inner.fold(Line::default(), |all, one| all.zip(one, |a, b| a | b));
+                common =
+                    inner.zip(line(self.dropping), |a, b| a & b).zip(line(outer), |a, b| a | b);
+            }
+            let common =
+                sets[..used].iter().fold(common, |all, set| all.zip(line(*set), |a, b| a & b));
+            Some(block * BLOCK_BITS + common.first()?)
+        };
+        ((0..).find_map(first_in).unwrap_or_default(), unreadable)
     }
+}
 
-    fn into_blocks(mut self) -> Result<Vec<Block>, HeapFull> {
-        for block in &mut self.blocks {
-            block.word_of_class = trimmed(&block.word_of_class)?;
+impl RuleSets {
+    #[inline(always)]
+    fn line(&self, set: u32, block: usize) -> Line {
+        match self {
+            Self::Inline => Line(array::from_fn(|word| if word == 0 { set } else { 0 })),
+            Self::Numbered(bitmaps) => *bitmaps.line(set, block),
         }
-        Ok(self.blocks)
+    }
+}
+
+impl FieldMap {
+    /// The rules that accept this field of a frame, if it can be read.
+    #[inline]
+    fn set_of(&self, key: Key, ingress: usize, fields: &Fields<'_>) -> Option<u32> {
+        match self {
+            Self::Number(map) => match number(key, ingress, fields) {
+                Reading::Known(value) => Some(map.get([value])),
+                Reading::Absent => Some(map.get([ABSENT])),
+                Reading::Unreadable => None,
+            },
+            Self::Mac(map) => Some(map.get(mac_digits(fields.macs.known()?[side(key)]))),
+            Self::Host(ipv4, ipv6, not_ip) => match fields.hosts {
+                Reading::Known(Hosts::V4(hosts)) => Some(ipv4.get([hosts[side(key)]])),
+                Reading::Known(Hosts::V6(hosts)) => Some(ipv6.get(digits(hosts[side(key)]))),
+                Reading::Absent => Some(*not_ip),
+                Reading::Unreadable => None,
+            },
+        }
+    }
+}
+
+/// The last `W` digits of `number`, the most significant first.
+#[inline]
+pub fn digits<const W: usize>(number: u128) -> [u32; W] {
+    array::from_fn(|digit| (number >> ((W - 1 - digit) as u32 * u32::BITS)) as u32)
+}
+
+#[inline(always)]
+pub fn port_number(port: usize) -> u32 {
+    port.try_into().unwrap_or(ABSENT)
+}
+
+/// Which of a pair of fields a key names.
+#[inline(always)]
+fn side(key: Key) -> usize {
+    matches!(key, Key::DestinationMac | Key::Destination | Key::DestinationPort).into()
+}
+
+#[inline(always)]
+fn column(columns: &Columns, key: Key) -> &Column {
+    match key {
+        Key::Vlan => &columns.vlan,
+        Key::EtherType => &columns.ether_type,
+        Key::Dscp => &columns.dscp,
+        Key::Protocol => &columns.protocol,
+        Key::SourcePort | Key::DestinationPort => &columns.ports[side(key)],
+        Key::TcpFlags => &columns.tcp_flags,
+        Key::IcmpType => &columns.icmp_type,
+        _ => unreachable!("the key has no column of numbers"),
+    }
+}
+
+#[inline(always)]
+fn number(key: Key, ingress: usize, fields: &Fields<'_>) -> Reading<u32> {
+    match key {
+        Key::Port => Reading::Known(port_number(ingress)),
+        Key::Vlan => fields.vlan.map(u32::from),
+        Key::EtherType => fields.ether_type.map(u32::from),
+        Key::Dscp => fields.dscp.map(u32::from),
+        Key::Fragment => fields.part.map(|part| part as u32),
+        Key::Protocol => fields.protocol.map(u32::from),
+        Key::SourcePort | Key::DestinationPort => fields.ports.map(|it| it[side(key)].into()),
+        Key::TcpFlags => fields.tcp_flags.map(u32::from),
+        Key::IcmpType => fields.icmp_type.map(u32::from),
+        _ => unreachable!("the key is not a number"),
     }
 }

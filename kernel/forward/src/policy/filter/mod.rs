@@ -1,38 +1,30 @@
 //! Ordered allow and drop rules: the first that matches decides.
 //!
 //! A rule matches a frame that has every field that the rule names, with a value that agrees.
-//!
-//! | Frame | Outcome |
-//! |---|---|
-//! | Stacked VLAN tags (0x8100, 0x88a8, 0x9100) | Up to four are stepped over. `vlan` in an allow rule matches the outermost tag; in a drop rule, any tag. With more, all but the MAC addresses is unreadable. |
-//! | IEEE 802.3 length | No EtherType, unless an RFC 1042 or 802.1H SNAP header carries one: that is stepped over like a tag. |
-//! | IPv6 extension headers | Hop-by-hop, routing, fragment and destination options are stepped over; `protocol` is what follows them. `destination` is the fixed header's. |
-//! | First fragment | Judged like a whole packet. Its ports are unreadable unless it holds them; so is its protocol, if an extension header follows the fragment header. |
-//! | Later fragment | Has addresses and a protocol but no ports, so no rule with ports matches it. It is useless without the first. If its fragment header names an extension header, protocol and ports are unreadable. |
-//! | Wrong IP version, or an IPv4 header length under 20 | Addresses, protocol and ports are unreadable. |
-//! | A header cut short by the frame's end, by the IP length, or by the first [`HEADER_LEN`] bytes | Its fields and all later ones are unreadable. |
-//! | Tunnels: MPLS, PPPoE, GRE, VXLAN, IP in IP, AH, ESP, MACsec | Not opened; judged by their outer headers. |
+//! `docs/filtering.md` says how each kind of frame is read.
 //!
 //! An unreadable field might hold anything. If the first rule that might match names such a field,
 //! the frame is dropped as [`Reason::Unreadable`], so hiding a field never gets a frame past a drop
 //! rule. A filter that drops nothing, such as one that only mirrors, lets these frames pass too.
 
-mod axis;
-mod classifier;
-mod fields;
-mod pattern;
+pub(crate) mod classifier;
+mod compile;
+mod rate;
 #[cfg(test)]
 mod tests;
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::fmt;
 
-use ringfence_config::{Action, MAX_RULES, PortId, Rule};
+use ringfence_config::{Action, FilterRule, Key, MAX_RULES, Policy, PortId};
+use ringfence_tables::RangeMap;
 use ringfence_types::heap::{self, HeapFull};
 
-use self::classifier::Classifier;
-use self::fields::{Fields, Reading, clip};
-use self::pattern::{FieldSet, Pattern};
+use self::classifier::{Classifier, port_number};
+use self::rate::TokenBucket;
+use super::columns::{Keys, Wanted};
+use super::fields::{Fields, clip};
 
 /// How many bytes at the start of a frame the filter reads.
 pub const HEADER_LEN: usize = 256;
@@ -90,7 +82,7 @@ impl fmt::Display for FilterError {
 
 impl core::error::Error for FilterError {}
 
-/// Why [`Filter::try_compile`] failed.
+/// Why [`Filter::new`] failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CompileError {
@@ -98,7 +90,7 @@ pub enum CompileError {
     #[error(transparent)]
     Rules(#[from] FilterError),
     /// The heap has no room for their tables.
-    #[error("{}", HeapFull.explain("compiling the filter", "use fewer [[rule]] tables"))]
+    #[error("{}", HeapFull.explain("compiling the filter", "use fewer [[rule]] tables or a smaller [[set]]"))]
     OutOfMemory,
 }
 
@@ -108,71 +100,126 @@ impl From<HeapFull> for CompileError {
     }
 }
 
-/// Compiled rules. Immutable, so that every core can share one.
+/// What becomes of a rule's frames, as bits.
+pub(crate) mod effect {
+    pub const DROP: u32 = 1 << 0;
+    pub const MIRROR: u32 = 1 << 1;
+    pub const TRACK: u32 = 1 << 2;
+    pub const LIMIT: u32 = 1 << 3;
+}
+
+/// Compiled rules, which every core can share. Only the tokens of their rates ever change.
+///
+/// Within the crate, the index after the last rule's stands for the default, and the next for a
+/// frame that is unreadable.
 pub struct Filter {
-    classifier: Classifier,
-    /// Each rule's verdict, and the fields that it names.
-    outcomes: Vec<(Verdict, FieldSet)>,
-    default: Verdict,
-    unreadable: Verdict,
+    pub(crate) classifier: Classifier,
+    /// Each index's [`effect`]s, and all that any has.
+    pub(crate) effects: RangeMap<1>,
+    pub(crate) all_effects: u32,
+    pub(crate) wanted: Wanted,
+    rules: Vec<CompiledRule>,
+}
+
+struct CompiledRule {
+    keys: Keys,
+    bucket: Option<Box<TokenBucket>>,
 }
 
 impl Filter {
-    /// Compiles `rules`. `resolve` gives the index by which [`Self::judge`] will know a port.
-    ///
-    /// # Panics
-    /// If the heap has no room, which [`Self::try_compile`] reports instead.
-    pub fn compile(
-        rules: &[Rule],
-        default: Action,
-        resolve: impl Fn(PortId) -> Option<usize>,
-    ) -> Result<Self, FilterError> {
-        Self::try_compile(rules, default, resolve).map_err(|error| match error {
-            CompileError::Rules(error) => error,
-            CompileError::OutOfMemory => panic!("{error}"),
-        })
-    }
-
-    /// [`Self::compile`] for a heap that may be too small.
-    pub fn try_compile(
-        rules: &[Rule],
-        default: Action,
+    /// Compiles `policy`. `resolve` gives the number by which stages know a port.
+    pub fn new(
+        policy: &Policy,
         resolve: impl Fn(PortId) -> Option<usize>,
     ) -> Result<Self, CompileError> {
-        if rules.len() > MAX_RULES {
-            return Err(FilterError::TooManyRules(rules.len()).into());
+        if policy.rules.len() > MAX_RULES {
+            return Err(FilterError::TooManyRules(policy.rules.len()).into());
         }
-        let mut patterns = heap::with_capacity(rules.len())?;
-        let mut outcomes = heap::with_capacity(rules.len())?;
-        for (index, rule) in rules.iter().enumerate() {
-            let find = |port| resolve(port).ok_or(FilterError::UnknownPort { rule: index, port });
-            let pattern = Pattern::of(rule, index as u16, rule.port.map(find).transpose()?);
-            let (reason, allow) = (Reason::Rule(pattern.rule), rule.action == Action::Allow);
-            outcomes.push((Verdict { reason, allow, mirror: rule.mirror }, pattern.named()));
-            patterns.push(pattern);
+        if let Some((rule, port)) = policy.ports().find(|(_, port)| resolve(*port).is_none()) {
+            return Err(FilterError::UnknownPort { rule, port }.into());
         }
-        let allow = default == Action::Allow;
-        let drops_nothing = allow && outcomes.iter().all(|(verdict, _)| verdict.allow);
-        Ok(Self {
-            classifier: Classifier::new(patterns)?,
-            outcomes,
-            default: Verdict { reason: Reason::Default, allow, mirror: false },
-            unreadable: Verdict { reason: Reason::Unreadable, allow: drops_nothing, mirror: false },
-        })
+        let mut rules = heap::with_capacity(policy.rules.len())?;
+        for rule in &policy.rules {
+            let keys = rule.conditions.iter().map(|condition| Keys::of(&[condition.key]));
+            let bucket =
+                rule.rate.map(|rate| heap::check_spare().map(|()| TokenBucket::new(rate).into()));
+            rules.push(CompiledRule {
+                keys: keys.fold(Keys::default(), Keys::with),
+                bucket: bucket.transpose()?,
+            });
+        }
+        let drops_by_vlan =
+            |rule: &FilterRule| rule.action == Action::Drop && rule.patterns(Key::Vlan).is_some();
+        let wanted = Wanted {
+            keys: rules.iter().fold(Keys::default(), |keys, rule| keys.with(rule.keys)),
+            inner_tags: policy.rules.iter().any(drops_by_vlan),
+        };
+        let (effects, all_effects) = effects(policy)?;
+        let number = |port| resolve(port).map(port_number).unwrap_or_default();
+        let classifier = compile::compile(policy, &number)?;
+        Ok(Self { classifier, effects, all_effects, wanted, rules })
     }
 
-    /// Judges a frame of `frame_len` bytes that arrived on port `ingress`. `header` starts with a
-    /// private copy of its first [`HEADER_LEN`] bytes, or of all if it is shorter.
-    pub fn judge(&self, ingress: usize, header: &[u8], frame_len: usize) -> Verdict {
-        let fields = Fields::of(clip(header, frame_len.min(HEADER_LEN)));
-        let first = self.classifier.first_match(ingress, &fields);
-        let Some(&(verdict, named)) = self.outcomes.get(usize::from(first)) else {
-            return self.default;
-        };
-        // The ports come last, so they are unreadable whenever anything is.
-        if fields.ports == Reading::Unreadable && named.meets(FieldSet::unreadable(&fields)) {
-            return self.unreadable;
-        }
-        verdict
+    /// The memory that its tables take.
+    pub fn bytes(&self) -> usize {
+        let buckets = self.rules.iter().filter(|rule| rule.bucket.is_some()).count();
+        let rules = size_of_val(&*self.rules) + buckets * size_of::<TokenBucket>();
+        self.classifier.bytes() + self.effects.bytes() + rules
     }
+
+    /// Judges a frame of `frame_len` bytes that arrived on port `ingress`, by the rules alone: no
+    /// rate or connection counts. `header` starts with a private copy of its first [`HEADER_LEN`]
+    /// bytes, or of all if it is shorter.
+    pub fn judge(&self, ingress: usize, header: &[u8], frame_len: usize) -> Verdict {
+        let index = self.decide(ingress, &Fields::of(clip(header, frame_len.min(HEADER_LEN))));
+        let reason = match index.checked_sub(self.rules()) {
+            None => Reason::Rule(index as u16),
+            Some(0) => Reason::Default,
+            Some(_) => Reason::Unreadable,
+        };
+        let effects = self.effects.get([index as u32]);
+        Verdict {
+            reason,
+            allow: effects & effect::DROP == 0,
+            mirror: effects & effect::MIRROR != 0,
+        }
+    }
+
+    /// The index that decides a frame.
+    pub(crate) fn decide(&self, ingress: usize, fields: &Fields<'_>) -> usize {
+        let (first, unreadable) = self.classifier.first_match(ingress, fields);
+        let is_in_doubt = self.rules.get(first).is_some_and(|rule| rule.keys.meets(unreadable));
+        if is_in_doubt { self.unreadable() } else { first }
+    }
+
+    pub(crate) fn rules(&self) -> usize {
+        self.rules.len()
+    }
+
+    pub(crate) fn unreadable(&self) -> usize {
+        self.rules() + 1
+    }
+
+    /// How many of `frames` more the rate of a rule allows now.
+    pub(crate) fn admit(&self, rule: usize, frames: usize, now: core::time::Duration) -> usize {
+        let bucket = self.rules.get(rule).and_then(|rule| rule.bucket.as_ref());
+        bucket.map_or(frames, |bucket| bucket.take(frames, now))
+    }
+}
+
+fn effects(policy: &Policy) -> Result<(RangeMap<1>, u32), HeapFull> {
+    let when = |holds: bool, effect| if holds { effect } else { 0 };
+    let of_rules = policy.rules.iter().map(|rule| {
+        when(rule.action == Action::Drop, effect::DROP)
+            | when(rule.mirror, effect::MIRROR)
+            | when(rule.track, effect::TRACK)
+            | when(rule.rate.is_some(), effect::LIMIT)
+    });
+    let default = when(policy.default_action == Action::Drop, effect::DROP);
+    let any = of_rules.clone().fold(default, |any, effects| any | effects);
+    let unreadable = when(any & (effect::DROP | effect::LIMIT) != 0, effect::DROP);
+    let mut steps = heap::with_capacity(policy.rules.len() + 2)?;
+    steps.extend((0..).zip(of_rules.chain([default, unreadable])).map(|(index, it)| ([index], it)));
+    steps.dedup_by_key(|(_, effects)| *effects);
+    Ok((RangeMap::new(steps[0].1, &steps[1..])?, any | unreadable))
 }

@@ -5,7 +5,7 @@ use alloc::vec;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use fastrand::Rng;
-use ringfence_config::{PortRange, Prefix};
+use ringfence_config::{PortRange, Prefix, Rule};
 use ringfence_types::MacAddress;
 
 use super::*;

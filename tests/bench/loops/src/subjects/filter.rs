@@ -2,21 +2,29 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
+use ringfence_base::Simd;
+use ringfence_config::AddressSet;
 use ringfence_forward::FilterStage;
 use ringfence_forward::policy::filter::Filter;
+use ringfence_forward::policy::track::Connections;
 
-use crate::workloads::{PORTS, Policy, Skip};
+use crate::workloads::{PORTS, Policy};
 
-/// The one place where a configuration becomes a stage. A `Policy::Set` holds the prefixes of the
-/// file that its text names.
-pub fn stage(policy: &Policy) -> Result<FilterStage> {
-    if matches!(policy, Policy::Set(_) | Policy::Tracked) {
-        bail!(Skip("the filter has no sets and tracks no connections"));
-    }
-    let text = policy.configuration();
-    let config = ringfence_config::load(Some(text.as_bytes()), "").map_err(|it| anyhow!("{it}"))?;
+/// The one place where a configuration becomes a stage.
+pub fn stage(policy: &Policy, simd: Simd) -> Result<FilterStage> {
+    let prefixes = if let Policy::Set(routes) = policy { &routes.prefixes[..] } else { &[] };
+    let mut list = |_: &str| {
+        let text: String = prefixes.iter().map(|prefix| format!("{prefix}\n")).collect();
+        AddressSet::from_list(text.as_bytes()).map(Arc::new).map_err(|error| error.to_string())
+    };
+    let config =
+        ringfence_config::load_full(Some(policy.configuration().as_bytes()), "", &mut list);
+    let policy = config.map_err(|error| anyhow!("{error}"))?.policy;
     let number = |id| PORTS.iter().position(|port| *port == id);
-    let filter = Filter::compile(&config.rules, config.default_action, number)?;
-    Ok(FilterStage::new(Arc::new(filter), config.rules.len()).0)
+    let stage = FilterStage::new(Arc::new(Filter::new(&policy, number)?), simd);
+    if !policy.tracks() {
+        return Ok(stage);
+    }
+    Ok(stage.tracking(Arc::new(Connections::new(policy.connections, 1)?)))
 }

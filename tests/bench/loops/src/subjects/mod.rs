@@ -125,7 +125,7 @@ fn forwarder(
         Shadow | ShadowBaseline => vec![shipped::shadow(ports, layout, None)],
         FilterOne | FilterThousand | FilterFull | FilterDropping | FilterHostile | Firewall
         | Set | Tracked => {
-            vec![shipped::shadow(ports, layout, Some(filter::stage(policy)?))]
+            vec![shipped::shadow(ports, layout, Some(filter::stage(policy, layout.simd)?))]
         }
         Bridge | BridgeFlooded | BridgeBaseline | BridgeFull => {
             vec![shipped::bridge(ports, layout)]
