@@ -1,6 +1,7 @@
 //! The page tables, as read from the memory of a running box.
 
 use crate::{number, register, wired};
+use ringfence::kernel::IMAGE;
 use ringfence_lab::Lab;
 use ringfence_tests::{Debugger, boot};
 use std::ops::Range;
@@ -66,7 +67,10 @@ fn code_is_never_writable_stacks_are_guarded_and_registers_are_uncached() {
     assert!(pages.iter().all(|page| page.address != 0));
 
     let code: Vec<_> = pages.iter().filter(|page| page.entry & NO_EXECUTE == 0).collect();
-    assert!((1..512).contains(&code.len()) && code.iter().all(|page| page.size == 4096));
+    let pe_header = number(IMAGE, 0x3c, 4) as usize;
+    let size_of_code = number(IMAGE, pe_header + 28, 4);
+    let executable: u64 = code.iter().map(|page| page.size).sum();
+    assert_eq!(executable, size_of_code + 4096, "the image's code, and the page where cores start");
     for writable in pages.iter().filter(|page| page.entry & WRITABLE != 0) {
         let frames = writable.physical..writable.physical + writable.size;
         assert!(!code.iter().any(|page| frames.contains(&page.physical)), "{writable:x?}");
