@@ -18,7 +18,12 @@ const NO_FILE: &str = "noinitrd";
 
 /// The file that the last `initrd=` names.
 pub fn initrd_name(line: &str) -> Option<&str> {
-    line.split_whitespace().filter_map(|word| word.strip_prefix("initrd=")).next_back()
+    line.split_whitespace().filter_map(named_initrd).next_back()
+}
+
+/// Sets are found by their configuration's name, so a word that names them is passed over.
+fn named_initrd(word: &str) -> Option<&str> {
+    word.strip_prefix("initrd=").filter(|name| !name.ends_with(names::SETS_ENDING))
 }
 
 pub fn wants_no_file(line: &str) -> bool {
@@ -41,7 +46,7 @@ pub fn read_reports(info: &mut BootInfo) {
     for word in line.split_whitespace() {
         let reported =
             word.strip_prefix("lookalike").and_then(|rest| rest.strip_prefix(['=', ':']));
-        let earlier = word.strip_prefix("initrd=").filter(|&name| Some(name) != initrd_name(&line));
+        let earlier = named_initrd(word).filter(|&name| Some(name) != initrd_name(&line));
         if let Some(name) = word.strip_prefix("unreadable=") {
             info.refuse(format_args!(
                 "{name}: the loader cannot read it; check the disk or the server"
@@ -66,6 +71,7 @@ mod tests {
     #[test]
     fn the_last_initrd_is_the_configuration() {
         assert_eq!(initrd_name("initrd=a ring=64 initrd=b.toml"), Some("b.toml"));
+        assert_eq!(initrd_name("initrd=a.toml initrd=a.sets"), Some("a.toml"));
         assert_eq!(initrd_name("ring=64"), None);
     }
 
@@ -76,7 +82,7 @@ mod tests {
         {
             assert_eq!(read(line).lookalike(), Some("a.toml"), "{line}");
         }
-        for line in ["initrd=a.toml", "BOOT_IMAGE=/ringfence.efi quiet", "ringfence"] {
+        for line in ["initrd=a.toml initrd=a.sets", "BOOT_IMAGE=/ringfence.efi quiet", "ringfence"] {
             assert_eq!(read(line).lookalike(), None, "{line}");
         }
     }

@@ -27,9 +27,9 @@ use arrayvec::{ArrayString, ArrayVec};
 use core::ops::Range;
 use ringfence_types::FixedRangeSet;
 
-/// The most bytes of a configuration that any boot path delivers, in whole MiB.
+/// The most bytes of a configuration and its sets that any boot path delivers, in whole MiB.
 #[doc(hidden)]
-pub const FILE_LIMIT: usize = 1 << 20;
+pub const FILE_LIMIT: usize = 256 << 20;
 const COMMAND_LINE_LIMIT: usize = 4095;
 const MESSAGE_LIMIT: usize = 320;
 const NOTE_LIMIT: usize = 8;
@@ -48,7 +48,7 @@ pub struct BootInfo {
     pub rsdp: Option<u64>,
     /// The command line, or EFI's load options.
     pub command_line: ArrayString<COMMAND_LINE_LIMIT>,
-    /// The physical addresses of the configuration file, if there is one.
+    /// The physical addresses of the configuration file, if there is one, and of any sets behind it.
     pub configuration: Option<Range<u64>>,
     /// Why the file or the command line could not be read. Defaults must not stand in for them.
     pub unreadable: Option<Message>,

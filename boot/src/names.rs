@@ -11,6 +11,8 @@ pub const FILE_NAME: &str = "ringfence.toml";
 pub const STEM: &str = "ringfence";
 /// The endings that editors and file managers leave in place of `.toml`.
 pub const WRONG_ENDINGS: [&str; 3] = [".toml.txt", ".toml.toml", ".txt"];
+/// The ending of the file that holds a configuration's sets.
+pub const SETS_ENDING: &str = ".sets";
 /// How many folders deep a disk is searched for look-alikes.
 pub const SEARCH_DEPTH: usize = 3;
 
@@ -31,6 +33,12 @@ pub fn own_stems(mac: [u8; 6]) -> [Name; 4] {
         }
         stem
     })
+}
+
+/// The path of the sets that go with the configuration at `path`, in two parts.
+pub fn sets_of(path: &str) -> [&str; 2] {
+    let stem = path.rsplit_once('.').filter(|(_, ending)| ending.eq_ignore_ascii_case("toml"));
+    [stem.map_or(path, |(stem, _)| stem), SETS_ENDING]
 }
 
 /// Whether a file of this name seems meant as a configuration.
@@ -83,10 +91,16 @@ mod tests {
             assert!(is_lookalike(name), "{name}");
         }
         let others = "ringfence.efi|ringfence.ipxe|ringfence.lua|ringfence.img|._ringfence.toml|\
-                      README.txt|grub.cfg|initrd|ldlinux.sys";
+                      README.txt|grub.cfg|initrd|ldlinux.sys|ringfence.sets";
         for name in others.split('|') {
             assert!(!is_lookalike(name), "{name}");
         }
+    }
+
+    #[test]
+    fn sets_are_named_after_their_configuration() {
+        let sets = ["ringfence.toml", r"\a.b\EDGE.TOML", "rules"].map(|path| sets_of(path).concat());
+        assert_eq!(sets, ["ringfence.sets", r"\a.b\EDGE.sets", "rules.sets"]);
     }
 
     #[test]

@@ -33,6 +33,8 @@ enum Command {
     Dmar(crate::dmar::Arguments),
     /// Validate a configuration, and print what it means
     Check(crate::check::Arguments),
+    /// Compile a configuration's lists of addresses, for a boot loader of your own
+    Sets(crate::sets::Arguments),
     /// Print a completion script for a shell
     Completions {
         /// The shell that will read the script
@@ -47,9 +49,9 @@ impl Command {
             Self::Image(arguments) => crate::image::run(arguments),
             Self::Flash(arguments) => crate::flash::run(arguments),
             Self::Pxe(arguments) => crate::pxe::run(arguments),
-
             Self::Dmar(arguments) => crate::dmar::run(arguments),
             Self::Check(arguments) => crate::check::run(arguments),
+            Self::Sets(arguments) => crate::sets::run(arguments),
             Self::Completions { shell } => print_completions(shell),
         }
     }

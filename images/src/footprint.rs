@@ -7,14 +7,18 @@ use ringfence_config::{Config, FullConfig};
 use ringfence_forward::policy::filter::Filter;
 use ringfence_forward::policy::track::Connections;
 
+use crate::configuration::Configuration;
+
 /// For the firmware and the image, with much to spare on a machine that has a BIOS.
 const FIRMWARE_MIB: usize = 128;
 /// A card may ask for buffers this large, whatever `buffer` says.
 const LARGEST_BUFFER: usize = 16 << 10;
 /// A list that doubles as it grows takes up to so many times its final size.
 const GROWTH: usize = 3;
-/// For each byte of a set: the set, its pack, and the two lists of its edges that compiling makes.
-const COPIES_OF_SETS: usize = 2 + 2 * 2 * GROWTH;
+/// Under UEFI a file lies in a buffer of up to so many times its length.
+const READING: usize = 4;
+/// For each byte of a set: the set, and the two lists of its edges that compiling makes.
+const COPIES_OF_SETS: usize = 1 + 2 * 2 * GROWTH;
 
 /// The most that each part takes at any moment, in MiB.
 pub struct Footprint {
@@ -24,11 +28,11 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    /// For a configuration that was read from a file of `file_len` bytes.
-    pub fn of(FullConfig { base, policy, .. }: &FullConfig, file_len: usize) -> Result<Self> {
+    pub fn of(Configuration { file, meaning, pack, .. }: &Configuration) -> Result<Self> {
+        let FullConfig { base, policy, .. } = meaning;
         let sets: usize = policy.sets.iter().map(|set| set.addresses.bytes()).sum();
         let tables = Filter::new(policy, |_| Some(0))?.bytes();
-        let filter = GROWTH * (file_len + tables) + COPIES_OF_SETS * sets;
+        let filter = READING * (file.len() + pack.len()) + GROWTH * (file.len() + tables) + COPIES_OF_SETS * sets;
         let connections =
             if policy.tracks() { Connections::bytes_for(policy.connections) } else { 0 };
         let [ports, filter, connections] =

@@ -23,8 +23,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let name = if arguments.bare { "ringfence.efi" } else { "ringfence.img" };
     let path = arguments.output.unwrap_or_else(|| name.into());
-    arguments.payload.inputs()?.keep_from("--output", &path)?;
-    let payload = arguments.payload.load()?;
+    let payload = arguments.payload.load("--output", &path)?;
     let contents = if arguments.bare {
         payload.image.to_vec()
     } else {

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -52,6 +52,12 @@ impl<'p> Inputs<'p> {
             bail!("{first} and {second} cannot both be standard input; name a file for one");
         }
         Ok(Self(given))
+    }
+
+    /// Adds the lists that a configuration among them names.
+    pub fn and_lists(mut self, lists: &'p [PathBuf]) -> Self {
+        self.0.extend(lists.iter().map(|path| ("a set's `file`", path.as_path())));
+        self
     }
 
     /// Fails if writing `output`, which the user knows as `what`, would overwrite an input under any name.

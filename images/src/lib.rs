@@ -5,6 +5,7 @@
 
 mod check;
 mod cli;
+mod configuration;
 mod disk;
 mod dmar;
 mod efi;
@@ -14,11 +15,13 @@ mod image;
 mod input;
 mod iso;
 pub mod kernel;
+mod lists;
 mod payload;
 mod pxe;
 mod replace;
 mod run;
 mod scratch;
+mod sets;
 mod stage;
 mod stdio;
 mod stick;

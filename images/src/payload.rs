@@ -1,17 +1,18 @@
-//! What every boot medium carries: the image and its configuration.
+//! What every boot medium carries: the image, its configuration and that one's sets.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::configuration::Configuration;
 use crate::input::Inputs;
-use crate::{check, efi, kernel, stage};
+use crate::{efi, kernel, stage};
 
 /// The name of the configuration on every medium.
 pub const CONFIG_NAME: &str = "ringfence.toml";
 /// Only comments, so it means the defaults.
-const STARTER_CONFIG: &[u8] = include_bytes!("starter.toml");
+const STARTER_CONFIG: &str = include_str!("starter.toml");
 
 /// The options that choose the image, for every command that carries or boots one.
 #[derive(clap::Args)]
@@ -61,6 +62,15 @@ pub struct Arguments {
 pub struct Payload {
     pub image: Cow<'static, [u8]>,
     pub config: Vec<u8>,
+    /// Empty if the configuration names no list.
+    pub pack: Vec<u8>,
+}
+
+impl Payload {
+    /// The configuration and its sets as one initrd.
+    pub fn initrd(&self) -> Vec<u8> {
+        [&self.config[..], &self.pack].concat()
+    }
 }
 
 impl Arguments {
@@ -69,12 +79,19 @@ impl Arguments {
         Inputs::new([("--config", self.config.as_deref()), self.image.input()])
     }
 
-    /// Reads and checks the files, so that a mistake shows here and not in the rack.
-    pub fn load(&self) -> Result<Payload> {
-        let config = match &self.config {
-            Some(path) => check::read(path, "")?.0,
-            None => STARTER_CONFIG.into(),
-        };
-        Ok(Payload { image: self.image.load()?, config })
+    /// Reads and checks the files, so that a mistake shows here and not in the rack. Fails if one of
+    /// them is `output`, which the user knows as `what`.
+    pub fn load(&self, what: &str, output: &Path) -> Result<Payload> {
+        self.inputs()?.keep_from(what, output)?;
+        let read = self.configuration()?;
+        self.inputs()?.and_lists(&read.lists).keep_from(what, output)?;
+        Ok(Payload { image: self.image.load()?, config: read.file, pack: read.pack })
+    }
+
+    pub fn configuration(&self) -> Result<Configuration> {
+        match &self.config {
+            Some(path) => Configuration::read(path, ""),
+            None => Configuration::of(STARTER_CONFIG, ""),
+        }
     }
 }

@@ -3,14 +3,14 @@
 use super::device_path::HttpBoot;
 use super::firmware::{Firmware, check};
 use super::interrupts::call;
-use super::search::{Failure, Search};
+use super::search::{Buffer, Failure, Search};
 use super::tftp::Pxe;
 use super::volume::Volume;
 use super::{http, options};
 use crate::names::{FILE_NAME, SEARCH_DEPTH};
 use crate::verdict::NO_INITRD;
-use crate::{BootInfo, FILE_LIMIT, command_line};
-use core::{ptr, slice};
+use crate::{BootInfo, command_line};
+use core::{mem, ptr, slice};
 use uefi_raw::protocol::file_system::SimpleFileSystemProtocol;
 use uefi_raw::protocol::loaded_image::LoadedImageProtocol;
 use uefi_raw::protocol::media::LoadFile2Protocol;
@@ -24,6 +24,27 @@ fn initrd_path() -> [u8; 24] {
     path[4..20].copy_from_slice(&guid!("5568e427-68fc-4f3d-ac74-ca555231cc68").to_bytes());
     path[20..].copy_from_slice(&[0x7f, 0xff, 4, 0]);
     path
+}
+
+/// What is allocated before any file's length is known. Most files fit.
+const FIRST_BUFFER: usize = 1 << 20;
+
+/// A buffer from the firmware's pool.
+struct Pooled<'a>(&'a Firmware<'a>, &'static mut [u8]);
+
+impl Buffer for Pooled<'_> {
+    fn bytes(&mut self) -> &mut [u8] {
+        self.1
+    }
+
+    fn resize(&mut self, len: usize) -> Result<(), Failure> {
+        let new = self.0.allocate(len).map_err(|_| Failure::NoMemory)?;
+        let (kept, old) = (len.min(self.1.len()), mem::replace(&mut self.1, new));
+        self.1[..kept].copy_from_slice(&old[..kept]);
+        // SAFETY: it came from the pool, and this was the only reference to it.
+        unsafe { self.0.free(old.as_ptr()) };
+        Ok(())
+    }
 }
 
 /// Reads the load options, and then looks for the file in each place in turn.
@@ -40,9 +61,10 @@ pub fn read_settings(firmware: &Firmware, info: &mut BootInfo) {
         // SAFETY: the description gives the options' place and size.
         options::read(unsafe { slice::from_raw_parts(image.load_options.cast(), len) }, info);
     }
-    let [Ok(buffer), Ok(scratch)] = [(); 2].map(|()| firmware.allocate(FILE_LIMIT + 1)) else {
+    let [Ok(buffer), Ok(scratch)] = [(); 2].map(|()| firmware.allocate(FIRST_BUFFER)) else {
         return info.refuse(format_args!("no memory to read {FILE_NAME} into; add memory"));
     };
+    let buffer = &mut Pooled(firmware, buffer);
     find(firmware, image.device_handle, &mut Search { info, buffer, scratch });
     // SAFETY: it was allocated above, and the search is over.
     unsafe { firmware.free(scratch.as_ptr()) };
@@ -103,23 +125,29 @@ fn as_initrd(firmware: &Firmware, search: &mut Search) -> bool {
             })
         })
     };
-    // GRUB gives the size only when the buffer is too small, so that is asked first.
-    let mut len = 0;
-    let read = match load(&mut len, ptr::null_mut()) {
-        Ok(()) | Err(Status::BUFFER_TOO_SMALL) => match len {
-            0 => Ok(()),
-            1..=FILE_LIMIT => load(&mut len, search.buffer.as_mut_ptr()).map_err(Failure::Firmware),
-            _ => Err(Failure::Oversized),
-        },
-        Err(status) => Err(status.into()),
-    };
-    search.record("initrd", read.map(|()| len))
+    search.read_alone("", "initrd", |_, into| {
+        // GRUB gives the size only when the buffer is too small, so that is asked first.
+        let mut len = 0;
+        match load(&mut len, ptr::null_mut()) {
+            Ok(()) | Err(Status::BUFFER_TOO_SMALL) => {}
+            Err(status) => return Err(status.into()),
+        }
+        if (1..into.len()).contains(&len) {
+            load(&mut len, into.as_mut_ptr()).map_err(Failure::Firmware)?;
+        }
+        Ok(len)
+    })
 }
 
 /// Returns whether the search has ended.
 fn on_volume(volume: &Volume, name: &str, search: &mut Search) -> bool {
-    let read = volume.read(name, search.buffer);
-    let ended = search.record(name, read);
+    let fetch = |name: &str, into: &mut [u8]| volume.read(name, into);
+    let mut ended = search.read("", name, fetch);
+    if !ended {
+        // Sets without their configuration show that the box was meant to filter.
+        search.read_sets("", name, fetch);
+        ended = search.info.configuration.is_some();
+    }
     match volume.lookalike(name, SEARCH_DEPTH) {
         Ok(Some(other)) => search.info.note_lookalike(other.escape_debug()),
         Err(failure) if !ended => {

@@ -25,8 +25,9 @@ use uefi_raw::table::boot::{EventNotifyFn, EventType, TimerDelay, Tpl};
 use uefi_raw::{Event, Handle, Ipv4Address, Status};
 
 const URL_LIMIT: usize = 512;
-/// How long one file may take, in the firmware's units of 100 ns.
+/// How long each [`STRETCH`] of a file may take, in the firmware's units of 100 ns.
 const PATIENCE: u64 = 30 * 10_000_000;
+const STRETCH: usize = 1 << 20;
 
 /// Whether the firmware has finished with the one token that it holds.
 static DONE: AtomicBool = AtomicBool::new(false);
@@ -105,9 +106,15 @@ impl<'a> Client<'a> {
             check(call(|| {
                 create(EventType::TIMER, Tpl::CALLBACK, None, none, &mut client.deadline)
             }))?;
-            check(call(|| (services.set_timer)(client.deadline, TimerDelay::RELATIVE, PATIENCE)))?;
         }
+        client.renew_deadline()?;
         Ok(client)
+    }
+
+    fn renew_deadline(&self) -> Result<(), Status> {
+        let set_timer = self.firmware.services.set_timer;
+        // SAFETY: the event is a timer of ours.
+        check(unsafe { call(|| set_timer(self.deadline, TimerDelay::RELATIVE, PATIENCE)) })
     }
 
     /// `url` ends in a terminator.
@@ -136,14 +143,14 @@ impl<'a> Client<'a> {
                 let into = into.get_mut(..len).ok_or(Failure::Oversized)?;
                 let mut done = 0;
                 while done < len {
-                    done += self.read_body(&mut into[done..])?;
+                    done = self.read_body(into, done)?;
                 }
                 Ok(len)
             }
             Framing::Chunks => {
                 let mut done = 0;
                 while done < into.len() {
-                    done += self.read_body(&mut into[done..])?;
+                    done = self.read_body(into, done)?;
                     if let Some(len) = web::join_chunks(&mut into[..done]) {
                         return Ok(len);
                     }
@@ -189,13 +196,18 @@ impl<'a> Client<'a> {
             .ok_or(Failure::Unframed)
     }
 
-    /// Reads what has come of the body.
-    fn read_body(&self, into: &mut [u8]) -> Result<usize, Failure> {
+    /// Adds what has come of the body to the first `done` bytes, and returns how many there are then.
+    fn read_body(&self, into: &mut [u8], done: usize) -> Result<usize, Failure> {
+        let into = &mut into[done..];
         let body = into.as_mut_ptr().cast();
         let mut message = HttpMessage { body, body_length: into.len(), ..HttpMessage::default() };
         // SAFETY: the firmware writes at most `body_length` bytes.
         unsafe { self.exchange((*self.http).response, &mut message) }.map_err(Failure::Firmware)?;
-        Ok(message.body_length.min(into.len()))
+        let all = done + message.body_length.min(into.len());
+        if all / STRETCH > done / STRETCH {
+            self.renew_deadline().map_err(Failure::Firmware)?;
+        }
+        Ok(all)
     }
 
     /// Hands `message` to the firmware by `submit`, and waits until it is done with it.

@@ -4,6 +4,7 @@
 use super::netboot;
 use crate::names::{self, Name, STEM, WRONG_ENDINGS};
 use crate::{BootInfo, FILE_LIMIT};
+use arrayvec::ArrayString;
 use core::fmt::{self, Display, Write};
 use uefi_raw::Status;
 use uefi_raw::protocol::network::http::HttpStatusCode;
@@ -17,6 +18,7 @@ pub const NO_IPV6: &str =
 pub enum Failure {
     Absent,
     Oversized,
+    NoMemory,
     LongName,
     Firmware(Status),
     /// What a TFTP server said.
@@ -43,6 +45,7 @@ impl Display for Failure {
             Self::Oversized => {
                 write!(f, "larger than the limit of {} MiB; shorten it", FILE_LIMIT >> 20)
             }
+            Self::NoMemory => f.write_str("there is no memory to read it into; add memory"),
             Self::LongName => f.write_str("the name is too long; use a shorter folder"),
             Self::Firmware(status) => {
                 write!(f, "the firmware cannot read it ({status:?}); check the disk or the server")
@@ -63,32 +66,92 @@ impl Display for Failure {
     }
 }
 
+/// Reads the file of some name into a buffer, and returns its length.
+pub trait Fetch: FnMut(&str, &mut [u8]) -> Result<usize, Failure> {}
+
+impl<F: FnMut(&str, &mut [u8]) -> Result<usize, Failure>> Fetch for F {}
+
+/// Where files are read to.
+pub trait Buffer {
+    fn bytes(&mut self) -> &mut [u8];
+
+    /// Changes the length, and keeps the bytes that fit. On failure nothing changes.
+    fn resize(&mut self, len: usize) -> Result<(), Failure>;
+}
+
 pub struct Search<'a> {
     pub info: &'a mut BootInfo,
-    /// One byte longer than the limit, to tell a file that fits from one that does not.
-    pub buffer: &'a mut [u8],
+    pub buffer: &'a mut dyn Buffer,
     /// Takes the files that are fetched only to see whether they are there.
     pub scratch: &'a mut [u8],
 }
 
 impl Search<'_> {
-    /// Takes in an attempt to read into the buffer. Returns whether that has ended the search, with
-    /// the file or with an error.
-    pub fn record(&mut self, name: impl Display, read: Result<usize, Failure>) -> bool {
-        match read.and_then(|len| if len > FILE_LIMIT { Err(Failure::Oversized) } else { Ok(len) })
-        {
-            Ok(len) => {
-                self.info.note(format_args!("{name}: {len} bytes"));
-                let start = self.buffer.as_ptr().expose_provenance() as u64;
-                self.info.configuration = Some(start..start + len as u64);
-            }
+    /// Reads the configuration `name`, and behind it any sets that lie beside it. Returns whether
+    /// that has ended the search, with the file or with an error.
+    pub fn read(&mut self, folder: impl Display, name: &str, mut fetch: impl Fetch) -> bool {
+        let ended = self.read_alone(&folder, name, &mut fetch);
+        if self.info.configuration.is_some() {
+            self.read_sets(folder, name, fetch);
+        }
+        ended
+    }
+
+    /// Like [`read`](Self::read), for a source that has one file only.
+    pub fn read_alone(&mut self, folder: impl Display, name: &str, fetch: impl Fetch) -> bool {
+        match self.append(&folder, name, fetch) {
+            Ok(()) => {}
             Err(absent @ Failure::Absent) => {
-                self.info.note(format_args!("{name}: {absent}"));
+                self.info.note(format_args!("{folder}{name}: {absent}"));
                 return false;
             }
-            Err(failure) => self.info.refuse(format_args!("{name}: {failure}")),
+            Err(failure) => self.info.refuse(format_args!("{folder}{name}: {failure}")),
         }
         true
+    }
+
+    /// Only the configuration knows whether it needs them, so a failure is left for it to judge.
+    pub fn read_sets(&mut self, folder: impl Display, configuration: &str, fetch: impl Fetch) {
+        let [stem, ending] = names::sets_of(configuration);
+        let mut name = ArrayString::<{ crate::MESSAGE_LIMIT }>::new();
+        let named = write!(name, "{stem}{ending}").map_err(|_| Failure::LongName);
+        match named.and_then(|()| self.append(&folder, &name, fetch)) {
+            Ok(()) | Err(Failure::Absent) => {}
+            Err(failure) => self.info.note(format_args!("{folder}{name}: {failure}")),
+        }
+    }
+
+    /// Reads a file to behind what has been read. Not every source tells a file's length, so one
+    /// that fills the buffer is read again into a larger one.
+    fn append(
+        &mut self,
+        folder: impl Display,
+        name: &str,
+        mut fetch: impl Fetch,
+    ) -> Result<(), Failure> {
+        const GROWTH: usize = 4;
+        let held = self.info.configuration.as_ref().map_or(0, |held| held.end - held.start) as usize;
+        let read = loop {
+            let room = self.buffer.bytes().len();
+            match fetch(name, &mut self.buffer.bytes()[held..]) {
+                Ok(len) if held + len < room => break Ok(len),
+                Ok(_) | Err(Failure::Oversized) if room > FILE_LIMIT => {
+                    break Err(Failure::Oversized);
+                }
+                Ok(_) | Err(Failure::Oversized) => {}
+                Err(failure) => break Err(failure),
+            }
+            if let Err(failure) = self.buffer.resize((GROWTH * room).min(FILE_LIMIT + 1)) {
+                break Err(failure);
+            }
+        };
+        // The buffer may have moved, whatever became of this file.
+        if read.is_ok() || self.info.configuration.is_some() {
+            let start = self.buffer.bytes().as_ptr().expose_provenance() as u64;
+            let len = held + read.as_ref().unwrap_or(&0);
+            self.info.configuration = Some(start..start + len as u64);
+        }
+        read.map(|len| self.info.note(format_args!("{folder}{name}: {len} bytes")))
     }
 
     /// Looks in a server's `folder` for the file of the port `mac`, and then for the fleet's. A
@@ -97,13 +160,11 @@ impl Search<'_> {
         &mut self,
         folder: impl Display,
         mac: [u8; 6],
-        mut fetch: impl FnMut(&str, &mut [u8]) -> Result<usize, Failure>,
+        mut fetch: impl Fetch,
     ) {
         let own = names::own_stems(mac);
         for stems in [&own.each_ref().map(Name::as_str)[..], &[STEM, "Ringfence"]] {
-            let name = join(stems[0], ".toml");
-            let read = fetch(&name, self.buffer);
-            let ended = self.record(format_args!("{folder}{name}"), read);
+            let ended = self.read(&folder, &join(stems[0], ".toml"), &mut fetch);
             if self.info.unreadable.is_some() {
                 return;
             }
@@ -147,18 +208,33 @@ mod tests {
     const OWN: &str = "ringfence-aa-bb-cc-0d-ee-ff.toml";
     const COMMON: &str = "ringfence.toml";
 
+    impl Buffer for Vec<u8> {
+        fn bytes(&mut self) -> &mut [u8] {
+            self
+        }
+
+        fn resize(&mut self, len: usize) -> Result<(), Failure> {
+            self.resize(len, 0);
+            Ok(())
+        }
+    }
+
     /// Searches a server whose `files` hold their own names, and which fails to read `broken`.
     /// Returns the file that was taken, the look-alike, and whether the box must refuse.
     fn search(files: &[&str], broken: &str) -> (Option<String>, Option<String>, bool) {
-        let (mut info, mut buffer) = (BootInfo::default(), [0; 64]);
+        let (mut info, mut buffer) = (BootInfo::default(), vec![0; 4]);
         let mut search = Search { info: &mut info, buffer: &mut buffer, scratch: &mut [0; 64] };
         search.on_server("", [0xaa, 0xbb, 0xcc, 0x0d, 0xee, 0xff], |name, into| {
             if name == broken {
                 return Err(Failure::Firmware(Status::TIMEOUT));
             }
-            into[..name.len()].copy_from_slice(name.as_bytes());
-            files.contains(&name).then_some(name.len()).ok_or(Failure::Absent)
+            if !files.contains(&name) {
+                return Err(Failure::Absent);
+            }
+            into.get_mut(..name.len()).ok_or(Failure::Oversized)?.copy_from_slice(name.as_bytes());
+            Ok(name.len())
         });
+        assert!(info.configuration.iter().all(|file| file.start == buffer.as_ptr().addr() as u64));
         let len = info.configuration.clone().map(Iterator::count);
         let file = len.map(|len| String::from_utf8_lossy(&buffer[..len]).into());
         (file, info.lookalike().map(Into::into), info.unreadable.is_some())
@@ -169,6 +245,24 @@ mod tests {
         assert_eq!(search(&[COMMON, OWN], ""), (Some(OWN.into()), None, false));
         assert_eq!(search(&[COMMON], ""), (Some(COMMON.into()), None, false));
         assert_eq!(search(&[], ""), (None, None, false));
+    }
+
+    #[test]
+    fn a_files_own_sets_follow_it() {
+        let own_sets = "ringfence-aa-bb-cc-0d-ee-ff.sets";
+        let files = [COMMON, "ringfence.sets", OWN, own_sets];
+        assert_eq!(search(&files, ""), (Some(format!("{OWN}{own_sets}")), None, false));
+        assert_eq!(search(&files[..3], ""), (Some(OWN.into()), None, false));
+        assert_eq!(search(&files, own_sets), (Some(OWN.into()), None, false));
+        assert_eq!(search(&files[..2], "").0.unwrap(), "ringfence.tomlringfence.sets");
+    }
+
+    #[test]
+    fn a_file_that_never_ends_is_refused_at_the_limit() {
+        let (mut info, mut buffer) = (BootInfo::default(), vec![0; 1 << 20]);
+        let mut search = Search { info: &mut info, buffer: &mut buffer, scratch: &mut [] };
+        assert!(search.read("", COMMON, |_, into| Ok(into.len())));
+        assert!(info.unreadable.unwrap().contains("limit of 256 MiB") && info.configuration.is_none());
     }
 
     #[test]

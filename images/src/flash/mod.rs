@@ -39,17 +39,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
         !stdio::is_output(&arguments.device),
         "standard output cannot be read back as a stick is; `ringfence image -o -` writes there"
     );
-    arguments.payload.inputs()?.keep_from("the stick", &arguments.device)?;
-    let payload = arguments.payload.load()?;
+    let payload = arguments.payload.load("the stick", &arguments.device)?;
     let target =
         Target::claim(&arguments.device).with_context(|| format!("cannot flash {name}"))?;
     stdio::say(format_args!("{name}: {}, {}", target.model, size_text(target.size)))
         .context("nothing was written")?;
-    ensure!(
-        target.size >= disk::SMALLEST,
-        "{name} is too small: {} are needed",
-        size_text(disk::SMALLEST)
-    );
+    let needed = disk::size_for(&payload);
+    ensure!(target.size >= needed, "{name} is too small: {} are needed", size_text(needed));
     ensure!(
         target.removable || arguments.force,
         "{name} is a fixed disk, not a stick; add --force if you mean to overwrite it"

@@ -6,15 +6,19 @@ use std::path::Path;
 use anyhow::Result;
 use ringfence_boot::names;
 
+use crate::configuration::Configuration;
 use crate::payload::CONFIG_NAME;
-use crate::{check, stdio, sysfs};
+use crate::{stdio, sysfs};
 
 /// Firmware built on EDK II keeps 126 characters of a TFTP error. Under a longer folder than this,
 /// those of "file FOLDER/ringfence-aa-bb-cc-dd-ee-ff.toml not found" lose their last words.
 const LONGEST_FOLDER: usize = 78;
 const READABLE_BY_ALL: u32 = 0o004;
 
-pub fn check(folder: &Path) -> Result<()> {
+/// Returns the pack of each box that has a configuration of its own, by name. One that is not needed
+/// is empty.
+pub fn check(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
+    let mut packs = Vec::new();
     for path in sysfs::entries(folder).into_iter().filter(|path| !path.is_dir()) {
         let name = sysfs::name(&path);
         let mac = name.strip_prefix("ringfence-").and_then(|rest| rest.strip_suffix(".toml"));
@@ -33,7 +37,7 @@ pub fn check(folder: &Path) -> Result<()> {
             ));
         }
         if mac.is_some() {
-            check::read(&path, "")?;
+            packs.push((names::sets_of(&name).concat(), Configuration::read(&path, "")?.pack));
         }
     }
     if folder.as_os_str().len() > LONGEST_FOLDER {
@@ -43,7 +47,7 @@ pub fn check(folder: &Path) -> Result<()> {
              release 0.1, a box that has no file of its own may then refuse to forward"
         ));
     }
-    Ok(())
+    Ok(packs)
 }
 
 /// Whether `text` is an address as boxes spell it.

@@ -7,10 +7,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use ringfence_config::pack;
 use ringfence_lab::setup;
 
+use crate::configuration::Configuration;
 use crate::payload::{self, CONFIG_NAME, Payload};
-use crate::{check, efi, replace, stdio, sysfs};
+use crate::{efi, replace, stdio, sysfs};
 
 /// What UEFI firmware is told to boot.
 pub const UEFI_FILE: &str = "ringfence.efi";
@@ -57,7 +59,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "a tree cannot go to standard output; name a folder"
     );
     let inputs = arguments.payload.inputs()?;
-    let mut payload = arguments.payload.load()?;
+    let mut read = arguments.payload.configuration()?;
+    let image = arguments.payload.image.load()?;
     let folder = std::path::absolute(&arguments.folder)?;
     let servers = arguments.network.configurations(&folder)?;
     let pxelinux = pxelinux_files()?;
@@ -65,28 +68,36 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let _turn = take_turn(&folder)?;
     let default = folder.join(CONFIG_NAME);
     if arguments.payload.config.is_none() && default.exists() {
-        payload.config = check::read(&default, "")?.0;
+        read = Configuration::read(&default, "")?;
     }
+    let payload = Payload { image, config: read.file, pack: read.pack };
     refuse_foreign(&folder)?;
     let old_image = efi::read_old(&folder.join(UEFI_FILE));
     ensure!(
         !old_image.as_deref().is_some_and(efi::is_signed) || arguments.payload.image.efi.is_some(),
         "{UEFI_FILE} in that folder is signed; name a signed image with --efi, or remove it first"
     );
-    fleet::check(&folder)?;
+    let mut packs = fleet::check(&folder)?;
+    packs.push((pack::NAME.into(), payload.pack.clone()));
+    let (unneeded, packs): (Files, Files) = packs.into_iter().partition(|(_, pack)| pack.is_empty());
 
     let (servers, kept): (Vec<_>, Vec<_>) = (servers.into_iter())
         .partition(|(name, _)| arguments.network.is_given() || !folder.join(name).exists());
-    let mut files = [boot_files(&payload), pxelinux].concat();
+    let mut files = [packs, boot_files(&payload), pxelinux].concat();
     files.extend(servers.iter().map(|(name, text)| ((*name).into(), text.clone().into())));
     // The tree's own configuration or image may be named as an input, and is then left as it is.
     files.retain(|(name, contents)| !holds(&folder.join(name), contents));
-    for (name, _) in &files {
+    let inputs = inputs.and_lists(&read.lists);
+    for (name, _) in files.iter().chain(&unneeded) {
         inputs.keep_from(&format!("the tree's {name}"), &folder.join(name))?;
     }
     write(&folder, &files)?;
 
     let mut lines = vec![image_change(old_image.as_deref(), &payload.image)];
+    for (name, _) in unneeded.iter().filter(|(name, _)| folder.join(name).is_file()) {
+        fs::remove_file(folder.join(name)).with_context(|| format!("cannot remove {name}"))?;
+        lines.push(format!("{name} is removed, since its configuration names no list now."));
+    }
     lines.extend(
         kept.iter()
             .map(|(name, _)| format!("{name} is kept; --subnet or --interface writes it anew.")),
@@ -156,7 +167,8 @@ fn write(folder: &Path, files: &Files) -> Result<()> {
 
 /// Writes all that UEFI firmware and iPXE need.
 pub fn write_tree(folder: &Path, payload: &Payload) -> Result<()> {
-    write(folder, &boot_files(payload))
+    let pack = (!payload.pack.is_empty()).then(|| (pack::NAME.into(), payload.pack.clone()));
+    write(folder, &pack.into_iter().chain(boot_files(payload)).collect())
 }
 
 fn boot_files(payload: &Payload) -> Files {

@@ -42,7 +42,9 @@ for _, stems in ipairs { own, common } do
   local found = exists(name)
   local other = find_lookalike(stems, found)
   if found then
-    return syslinux.run_command("ringfence.efi initrd=" .. name .. (other and " lookalike:" .. other or ""))
+    local sets = stems[1] .. ".sets"
+    local files = exists(sets) and name .. "," .. sets or name
+    return syslinux.run_command("ringfence.efi initrd=" .. files .. (other and " lookalike:" .. other or ""))
   elseif other then
     return syslinux.run_command("ringfence.efi lookalike=" .. other)
   end

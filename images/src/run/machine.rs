@@ -5,15 +5,16 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use ringfence_config::{Config, Console, FullConfig, PortId};
+use ringfence_config::{Config, Console, PortId};
 use ringfence_lab::{Boot, Firmware, Lab, Machine, Nic, modelled_card};
 use ringfence_model::Variant;
 use serde_json::json;
 
 use super::{Arguments, BootPath, Card, vfio};
+use crate::configuration::Configuration;
 use crate::footprint::Footprint;
 use crate::payload::Payload;
-use crate::{check, disk, input, pxe};
+use crate::{disk, input, pxe};
 
 /// The I/O ports of ttyS0 to ttyS3.
 const SERIAL_PORTS: [u16; 4] = [0x3f8, 0x2f8, 0x3e8, 0x2e8];
@@ -27,47 +28,34 @@ const FIRMWARE_LIMIT_MIB: u64 = 32;
 pub struct Settings {
     image: Cow<'static, [u8]>,
     firmware: Option<Vec<u8>>,
-    file: Vec<u8>,
     command_line: String,
-    pub config: FullConfig,
+    pub config: Configuration,
     pub memory_mib: u32,
 }
 
 impl Settings {
     pub fn load(arguments: &Arguments) -> Result<Self> {
         let command_line = arguments.set.join(" ");
-        let (file, config) = match &arguments.config {
-            Some(path) => check::read(path, &command_line)?,
-            None => (
-                Vec::new(),
-                ringfence_config::load_full(None, &command_line, &mut |_| {
-                    Err("a set's file needs --config".into())
-                })?,
-            ),
+        let config = match &arguments.config {
+            Some(path) => Configuration::read(path, &command_line)?,
+            None => Configuration::of("", &command_line)?,
         };
         let firmware = arguments.firmware.as_deref().map(read_firmware).transpose()?;
-        let memory_mib = Footprint::of(&config, file.len())?.mib().try_into().unwrap_or(u32::MAX);
-        Ok(Self {
-            image: arguments.image.load()?,
-            firmware,
-            file,
-            command_line,
-            config,
-            memory_mib,
-        })
+        let memory_mib = Footprint::of(&config)?.mib().try_into().unwrap_or(u32::MAX);
+        Ok(Self { image: arguments.image.load()?, firmware, command_line, config, memory_mib })
     }
 
     /// UEFI passes no command line, so on a medium the settings are merged into the file.
     fn payload(&self) -> Result<Payload> {
-        let config = if self.command_line.is_empty() && !self.file.is_empty() {
-            self.file.clone()
+        let config = if self.command_line.is_empty() && !self.config.file.is_empty() {
+            self.config.file.clone()
         } else {
-            let merged = check::as_file("", &self.config);
+            let merged = self.config.spelt_out("");
             merged
                 .context("with --set merged in, the file is over 1 MiB; set the keys in it")?
                 .into()
         };
-        Ok(Payload { image: self.image.clone(), config })
+        Ok(Payload { image: self.image.clone(), config, pack: self.config.pack.clone() })
     }
 }
 
@@ -83,7 +71,7 @@ fn read_firmware(path: &Path) -> Result<Vec<u8>> {
 
 /// Describes the machine, and writes what it boots from into a new folder `media`.
 pub fn describe(arguments: &Arguments, settings: &Settings, media: &Path) -> Result<Machine> {
-    let config = &settings.config.base;
+    let config = &settings.config.meaning.base;
     let mut machine = boot(arguments, settings, media)?
         .memory_mib(settings.memory_mib)
         .cpus(u32::try_from(config.cores)?)
@@ -126,7 +114,7 @@ fn boot(arguments: &Arguments, settings: &Settings, media: &Path) -> Result<Mach
     }
     Ok(match arguments.boot {
         BootPath::Direct => Machine::new(Boot::Kernel(store("ringfence.efi", &settings.image)?))
-            .config(settings.file.clone())
+            .config([&settings.config.file[..], &settings.config.pack].concat())
             .command_line(&settings.command_line),
         BootPath::UsbBios => Machine::new(Boot::Usb(stick()?)),
         BootPath::UsbUefi => Machine::new(Boot::Usb(stick()?)).firmware(Firmware::Uefi),

@@ -115,11 +115,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ("--replay", arguments.replay.as_deref()),
         arguments.image.input(),
     ])?;
-    if let Some(capture) = &arguments.capture {
-        inputs.keep_from("--capture", capture)?;
-    }
     let settings = Settings::load(&arguments)?;
-    let work = Work::prepare(&arguments, &settings.config.base)?;
+    if let Some(capture) = &arguments.capture {
+        inputs.and_lists(&settings.config.lists).keep_from("--capture", capture)?;
+    }
+    let work = Work::prepare(&arguments, &settings.config.meaning.base)?;
     // Opening a pipe may block for ever. Past that, a signal only asks to stop, so that ports are
     // given back and drafts removed.
     let interrupt = Interrupt::on_signals()?;
@@ -136,7 +136,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(address) = machine::management_address(&lab)? {
         display.say(&format!("The management port is at http://{address}/"))?;
     }
-    if let Some(server) = settings.config.base.management.and_then(|management| management.syslog) {
+    if let Some(server) = settings.config.meaning.base.management.and_then(|management| management.syslog) {
         stdio::warn(format_args!(
             "no syslog will reach {server}: the lab lets nothing out of the management port"
         ));

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use ringfence_config::pack;
 use ringfence_lab::{run_to_end, setup};
 
 use crate::payload::{CONFIG_NAME, Payload};
@@ -24,6 +25,8 @@ const MODULE_FOLDER: &str = "usr/lib/syslinux/modules/bios";
 const MODULES: [&str; 6] =
     ["lfs.c32", "libcom32.c32", "liblua.c32", "libutil.c32", "lua.c32", "syslinux.c32"];
 const SECTOR: u64 = 512;
+/// Fewer than FAT16 can number, so that every volume has a root folder of the same size.
+const MOST_CLUSTERS: u64 = 65_000;
 const VOLUME_SERIAL: &str = "52494e47";
 /// ringfence.lua knows an empty file by this size.
 const ROOT_FOLDER_SECTORS: &str = "32";
@@ -31,12 +34,16 @@ const ROOT_FOLDER_SECTORS: &str = "32";
 /// Files, each with its path from the root of a medium.
 pub type Files = Vec<(String, Vec<u8>)>;
 
-/// The image and its configuration, where every loader looks for them.
+/// The image, its configuration and any sets, where every loader looks for them.
 pub fn payload_files(payload: &Payload) -> Files {
-    vec![
+    let mut files = vec![
         (IMAGE_PATH.into(), payload.image.to_vec()),
         (format!("/{CONFIG_NAME}"), payload.config.clone()),
-    ]
+    ];
+    if !payload.pack.is_empty() {
+        files.push((format!("/{}", pack::NAME), payload.pack.clone()));
+    }
+    files
 }
 
 /// The loader's settings under the name that it reads, with the script and the modules under `root`
@@ -90,7 +97,8 @@ impl Tools {
         let size = place.end - place.start;
         File::create_new(folder.join(VOLUME))?.set_len(size)?;
         let [sectors, hidden] = [size, place.start].map(|bytes| (bytes / SECTOR).to_string());
-        let geometry = ["-T", &sectors, "-H", &hidden, "-h", "64", "-s", "32", "-c", "4"];
+        let cluster = size.div_ceil(MOST_CLUSTERS * SECTOR).next_power_of_two().max(4).to_string();
+        let geometry = ["-T", &sectors, "-H", &hidden, "-h", "64", "-s", "32", "-c", &cluster];
         let contents = ["-r", ROOT_FOLDER_SECTORS, "-v", "RINGFENCE", "-N", VOLUME_SERIAL];
         run_to_end(
             self.command("mformat", folder)?

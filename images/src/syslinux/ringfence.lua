@@ -1,10 +1,11 @@
--- Starts Ringfence from a stick or a CD on a BIOS, with ringfence.toml as its initrd.
+-- Starts Ringfence from a stick or a CD on a BIOS, with ringfence.toml and any sets as its initrd.
 -- The image cannot read the disk there, so this script tells it what is missing or misnamed.
 
 local lfs = require "lfs"
 local syslinux = require "syslinux"
 
 local FILE = "/ringfence.toml"
+local SETS = "/ringfence.sets"
 local SEARCH_DEPTH = 3
 -- syslinux takes an empty file on FAT for the root folder: it has that size, and gives no bytes.
 local ROOT_FOLDER_SIZE = 32 * 512
@@ -51,6 +52,16 @@ local function examine(path)
   return #text == 0 and size == ROOT_FOLDER_SIZE and "absent" or "unreadable"
 end
 
+-- The image checks the sets itself, so only their start is read here.
+local function has_sets()
+  local file = lfs.attributes(SETS, "size") and io.open(SETS)
+  local start = file and file:read(1)
+  if file then
+    file:close()
+  end
+  return start
+end
+
 -- A file's name must stay one word of the command line, whatever it holds.
 local function as_word(path)
   return (path:gsub("[^%w/._~-]", function(character)
@@ -62,11 +73,13 @@ local function report()
   local state = examine(FILE)
   local listed, other = pcall(find_lookalike, "/", SEARCH_DEPTH)
   if state == "readable" then
-    return "initrd=" .. FILE .. (listed and other and " lookalike:" .. as_word(other) or "")
+    local files = has_sets() and FILE .. "," .. SETS or FILE
+    return "initrd=" .. files .. (listed and other and " lookalike:" .. as_word(other) or "")
   elseif state == "unreadable" or not listed then
     return "unreadable=" .. FILE
   end
-  return other and "lookalike=" .. as_word(other) or ""
+  -- Sets without their configuration show that the box was meant to filter.
+  return other and "lookalike=" .. as_word(other) or has_sets() and "initrd=" .. SETS or ""
 end
 
 local words = table.concat(arg, " ")

@@ -7,10 +7,10 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use log::{info, warn};
 use ringfence_boot::{BootInfo, FILE_LIMIT};
-use ringfence_config::{FullConfig, MAX_FILE_BYTES, pack};
+use ringfence_config::{FullConfig, MAX_FILE_BYTES_WITH_SETS, pack};
 
 // A file that is cut short here must still be too long for the parser, or half of it would run.
-const _: () = assert!(FILE_LIMIT >= MAX_FILE_BYTES);
+const _: () = assert!(FILE_LIMIT >= MAX_FILE_BYTES_WITH_SETS + pack::MAX_BYTES);
 
 /// The configuration; or what is wrong with it, and the few settings under which to say so.
 pub fn load(info: &BootInfo) -> (FullConfig, Option<String>) {
@@ -21,7 +21,7 @@ pub fn load(info: &BootInfo) -> (FullConfig, Option<String>) {
     }
     let delivered = memory::configuration(FILE_LIMIT + 1);
     let (file, sets) = delivered.map(pack::split).unzip();
-    let loaded = check_search(info, file).and_then(|()| {
+    let loaded = check_search(info, file, sets.flatten().is_some()).and_then(|()| {
         let mut lists = |name: &str| pack::read(sets.flatten(), name);
         ringfence_config::load_full(file, command_line, &mut lists)
             .map_err(|error| error.to_string())
@@ -36,7 +36,7 @@ pub fn load(info: &BootInfo) -> (FullConfig, Option<String>) {
 }
 
 /// Refuses if `file` may not be the configuration that was meant.
-fn check_search(info: &BootInfo, file: Option<&[u8]>) -> Result<(), String> {
+fn check_search(info: &BootInfo, file: Option<&[u8]>, has_sets: bool) -> Result<(), String> {
     if let Some(cause) = &info.unreadable {
         return Err(cause.to_string());
     }
@@ -52,6 +52,13 @@ fn check_search(info: &BootInfo, file: Option<&[u8]>) -> Result<(), String> {
             ));
         }
         Some(other) => warn!("configuration: {other} is ignored; rename it if it is the one meant"),
+        None if has_sets && sets_nothing() => {
+            return Err(format!(
+                "{} came without the configuration that it was made for; put ringfence.toml \
+                 beside it, and first in a loader's list, or remove it",
+                pack::NAME
+            ));
+        }
         None if file.is_none_or(<[u8]>::is_empty) => {
             info!("configuration: there is no file, or it is empty, so the defaults apply")
         }

@@ -22,7 +22,7 @@ pub fn claim(ports: [PciAddress; 2], bind: bool, settings: &Settings) -> Result<
     let problems = host.problems(
         &names,
         bind,
-        settings.config.base.protection.mode().translates,
+        settings.config.meaning.base.protection.mode().translates,
         settings.memory_mib,
     );
     if !problems.is_empty() {

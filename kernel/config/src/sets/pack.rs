@@ -1,4 +1,4 @@
-//! `ringfence.sets`: the lists that configurations name, as one file that any boot loader can carry.
+//! `ringfence.sets`: the lists that a configuration names, as one file that any boot loader can carry.
 //!
 //! The box gets it behind the configuration, as loaders join initrds, perhaps with zeros before and
 //! after it. docs/filtering.md gives the format, which later releases must go on reading.
@@ -13,7 +13,7 @@ use ringfence_types::heap;
 use super::{AddressSet, no_room};
 use crate::error::Quoted;
 
-/// The name of the pack on every medium.
+/// The name of the pack that goes with `ringfence.toml`.
 pub const NAME: &str = "ringfence.sets";
 /// The largest pack.
 pub const MAX_BYTES: usize = 128 << 20;

@@ -1,0 +1,85 @@
+//! Reads a configuration and the lists that it names, exactly as the box would.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use ringfence_config::{FullConfig, MAX_FILE_BYTES, MAX_FILE_BYTES_WITH_SETS};
+
+use crate::lists::Lists;
+use crate::{input, stdio, stick};
+
+/// A configuration that is valid.
+pub struct Configuration {
+    /// As it was saved.
+    pub file: Vec<u8>,
+    pub meaning: FullConfig,
+    /// What the box needs of the lists, or nothing if none is named.
+    pub pack: Vec<u8>,
+    /// The files that the lists were read from.
+    pub lists: Vec<PathBuf>,
+}
+
+impl Configuration {
+    /// Reads the file, stick or disk image at `path`, with `command_line` over it.
+    pub fn read(path: &Path, command_line: &str) -> Result<Self> {
+        let (mut source, mut name, mut file) = (input::open(path)?, input::name(path), Vec::new());
+        // One byte beyond a limit is enough to refuse a file, however large it is.
+        let mut read_to = |limit: usize, file: &mut Vec<u8>| {
+            let mut more = source.by_ref().take((limit + 1 - file.len()) as u64);
+            more.read_to_end(file).with_context(|| input::cannot_read(path))
+        };
+        read_to(MAX_FILE_BYTES, &mut file)?;
+        let lists = if let Some(offset) = stick::find_volume(&file) {
+            name = format!("ringfence.toml on {name}");
+            let held = stick::read(file.chain(source), offset);
+            let (text, pack) = held.with_context(|| format!("cannot read {name}"))?;
+            file = text;
+            Lists::packed(pack)
+        } else {
+            if file.len() > MAX_FILE_BYTES && ringfence_config::may_be_large(&file[..MAX_FILE_BYTES]) {
+                read_to(MAX_FILE_BYTES_WITH_SETS, &mut file)?;
+            }
+            Lists::beside(path)
+        };
+        let read = Self::load(file, command_line, lists).context(name.clone())?;
+        read.meaning.policy.warnings(|warning| stdio::warn(format_args!("{name}: {warning}")));
+        if let Some(warning) = ringfence_config::decoding_warning(&read.file) {
+            stdio::warn(format_args!("{name}: {warning}"));
+        }
+        // A failed copy or export leaves this, and it means the defaults.
+        if read.file.trim_ascii().is_empty() && command_line.is_empty() {
+            stdio::warn(format_args!("{name} is empty, so the box will filter nothing"));
+        }
+        Ok(read)
+    }
+
+    /// What `text`, which names no list, means under `command_line`.
+    pub fn of(text: &str, command_line: &str) -> Result<Self> {
+        Self::load(text.into(), command_line, Lists::packed(None))
+    }
+
+    fn load(file: Vec<u8>, command_line: &str, mut lists: Lists) -> Result<Self> {
+        let meaning =
+            ringfence_config::load_full(Some(&file), command_line, &mut |name| lists.get(name))?;
+        Ok(Self { file, meaning, pack: lists.pack()?, lists: lists.into_paths() })
+    }
+
+    /// Its meaning as a file that a box takes, if need be with no spare space in its rules.
+    pub fn spelt_out(&self, heading: &str) -> Option<String> {
+        let text = format!("{heading}{}", self.meaning);
+        let (start, rules) = text.split_at(text.find("\n[[rule]]\n").unwrap_or(text.len()));
+        let tight = || {
+            let lines = rules.lines().filter(|line| !line.is_empty());
+            lines.fold(start.to_owned(), |text, line| text + &line.replacen(" = ", "=", 1) + "\n")
+        };
+        if self.fits(&text) { Some(text) } else { Some(tight()).filter(|text| self.fits(text)) }
+    }
+
+    /// Only the parser knows how much of a long file is the entries of sets, which are not counted.
+    fn fits(&self, text: &str) -> bool {
+        let mut lists = |name: &str| ringfence_config::pack::read(Some(&self.pack), name);
+        text.len() <= MAX_FILE_BYTES
+            || ringfence_config::load_full(Some(text.as_bytes()), "", &mut lists).is_ok()
+    }
+}

@@ -1,0 +1,97 @@
+//! Finds the lists of addresses that a configuration's sets name.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use ringfence_boot::names;
+use ringfence_config::{AddressSet, MAX_LIST_BYTES, pack};
+
+use crate::{input, stdio};
+
+/// The lists that one configuration has asked for so far.
+pub struct Lists {
+    source: Source,
+    found: BTreeMap<String, Arc<AddressSet>>,
+    paths: Vec<PathBuf>,
+}
+
+enum Source {
+    Beside(PathBuf),
+    Pack(Option<Vec<u8>>),
+}
+
+/// Where the pack of the configuration at `path` belongs.
+pub fn pack_path(path: &Path) -> PathBuf {
+    path.with_file_name(names::sets_of(&path.file_name().unwrap_or_default().to_string_lossy()).concat())
+}
+
+impl Lists {
+    /// The lists beside a configuration. One that is piped in has them in the current folder.
+    pub fn beside(configuration: &Path) -> Self {
+        let is_piped = configuration.starts_with("/dev/fd") || configuration == "/dev/stdin";
+        Self::new(Source::Beside(if is_piped { "-".into() } else { configuration.into() }))
+    }
+
+    /// The lists in a pack, as a box gets them.
+    pub fn packed(pack: Option<Vec<u8>>) -> Self {
+        Self::new(Source::Pack(pack))
+    }
+
+    fn new(source: Source) -> Self {
+        Self { source, found: BTreeMap::new(), paths: Vec::new() }
+    }
+
+    pub fn get(&mut self, name: &str) -> Result<Arc<AddressSet>, String> {
+        if let Some(set) = self.found.get(name) {
+            return Ok(set.clone());
+        }
+        let set = match &self.source {
+            Source::Pack(held) => pack::read(held.as_deref(), name)?,
+            Source::Beside(configuration) => {
+                let (set, path) = read(configuration, name).map_err(|error| format!("{error:#}"))?;
+                self.paths.push(path);
+                set
+            }
+        };
+        self.found.insert(name.into(), set.clone());
+        Ok(set)
+    }
+
+    /// All of them in one file, or nothing if there are none.
+    pub fn pack(&self) -> Result<Vec<u8>> {
+        if self.found.is_empty() {
+            return Ok(Vec::new());
+        }
+        pack::write(self.found.iter().map(|(name, set)| (name.as_str(), &**set)))
+            .map_err(|cause| anyhow!(cause))
+    }
+
+    /// The lists' own files, of those that were read from one.
+    pub fn into_paths(self) -> Vec<PathBuf> {
+        self.paths
+    }
+}
+
+/// A PXE tree and a mounted stick have only the pack, which then stands in for the list.
+fn read(configuration: &Path, name: &str) -> Result<(Arc<AddressSet>, PathBuf)> {
+    let folder = configuration.parent().unwrap_or(configuration);
+    // With no folder before it, a list named `-` would be standard input.
+    let path = folder.join(if stdio::is_dash(Path::new(name)) { "./-" } else { name });
+    let packed = pack_path(configuration);
+    if !path.exists() && packed.is_file() {
+        let held = input::read(&packed, (pack::MAX_BYTES >> 20) as u64, "a file of sets")?;
+        let set = pack::read(Some(&held), name)
+            .map_err(|cause| anyhow!("{} is not there, and {cause}", path.display()))?;
+        stdio::warn(format_args!(
+            "{} is not there, so the copy of it in {} is used",
+            path.display(),
+            packed.display()
+        ));
+        return Ok((set, path));
+    }
+    let list = input::read(&path, (MAX_LIST_BYTES >> 20) as u64, "a list of addresses")?;
+    let set = AddressSet::from_list(&list).with_context(|| path.display().to_string())?;
+    Ok((set.into(), path))
+}
