@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ringfence_bench_loops::{Case, Outcome, Sample, Subject};
+use ringfence_bench_loops::{Scenario, Outcome, Sample, Benchmark};
 use serde_json::{Value, json};
 
 use crate::loops::COUNTED_ROUNDS;
@@ -14,24 +14,24 @@ pub const TIMED_ROUNDS: usize = 2000;
 
 #[derive(Default)]
 pub struct Figures {
-    pub warm: BTreeMap<Case, Sample>,
-    cold: BTreeMap<Case, Sample>,
-    instructions: BTreeMap<Case, f64>,
+    pub warm: BTreeMap<Scenario, Sample>,
+    cold: BTreeMap<Scenario, Sample>,
+    instructions: BTreeMap<Scenario, f64>,
     /// The fastest method of each case that has a choice.
-    pub methods: BTreeMap<Case, String>,
+    pub methods: BTreeMap<Scenario, String>,
     /// Why each case that did not run could not.
-    pub skipped: BTreeMap<Case, String>,
+    pub skipped: BTreeMap<Scenario, String>,
 }
 
 impl Figures {
     /// With warm caches only.
-    pub fn measure(meter: &Meter, cases: &[Case]) -> Result<Self> {
+    pub fn measure(meter: &Meter, cases: &[Scenario]) -> Result<Self> {
         let warm = cases.iter().copied().zip(meter.time(cases, TIMED_ROUNDS)?).collect();
         Self { warm, ..Self::default() }.counted(meter)
     }
 
     /// With warm caches and with cold.
-    pub fn survey(meter: &Meter, cases: &[Case]) -> Result<Self> {
+    pub fn survey(meter: &Meter, cases: &[Scenario]) -> Result<Self> {
         let mut figures = Self::default();
         for (&case, outcome) in cases.iter().zip(meter.survey(cases, TIMED_ROUNDS)?) {
             match outcome {
@@ -48,9 +48,9 @@ impl Figures {
 
     /// Callgrind cannot run every method of DPDK's look-ups, and takes minutes to fill a large table.
     fn counted(mut self, meter: &Meter) -> Result<Self> {
-        let is_counted = |it: &Case| !it.subject.is_dpdk_look_up() && !it.subject.has_large_table();
+        let is_counted = |it: &Scenario| !it.subject.is_dpdk_look_up() && !it.subject.has_large_table();
         let cases: Vec<_> = self.warm.keys().copied().filter(is_counted).collect();
-        let counts = meter.count(&cases, COUNTED_ROUNDS)?;
+        let counts = meter.count_each(&cases, COUNTED_ROUNDS)?;
         self.instructions = cases.into_iter().zip(counts.iter().map(|it| it.per_frame())).collect();
         Ok(self)
     }
@@ -59,24 +59,24 @@ impl Figures {
         self.warm.values().all(|sample| sample.huge_pages)
     }
 
-    pub fn ns(&self, case: impl Into<Case>) -> f64 {
+    pub fn ns(&self, case: impl Into<Scenario>) -> f64 {
         self.warm[&case.into()].ns_per_frame
     }
 
-    pub fn cold_ns(&self, case: impl Into<Case>) -> f64 {
+    pub fn cold_ns(&self, case: impl Into<Scenario>) -> f64 {
         self.cold[&case.into()].ns_per_frame
     }
 
-    pub fn instructions(&self, case: impl Into<Case>) -> Option<f64> {
+    pub fn instructions(&self, case: impl Into<Scenario>) -> Option<f64> {
         self.instructions.get(&case.into()).copied()
     }
 
-    pub fn cell(&self, case: Case) -> String {
+    pub fn cell(&self, case: Scenario) -> String {
         let count = self.instructions(case).map(|it| format!(" ({})", figure(it)));
         figure(self.ns(case)) + &count.unwrap_or_default()
     }
 
-    pub fn json(&self, case: Case) -> Value {
+    pub fn json(&self, case: Scenario) -> Value {
         let Some(sample) = self.warm.get(&case) else { return self.cold_json(case) };
         let mut record = json!({
             "ns_per_frame": sample.ns_per_frame,
@@ -90,7 +90,7 @@ impl Figures {
         record
     }
 
-    pub fn cold_json(&self, case: Case) -> Value {
+    pub fn cold_json(&self, case: Scenario) -> Value {
         match self.cold.get(&case) {
             Some(it) => json!({"ns_per_frame": it.ns_per_frame, "frames_verified": it.frames}),
             None => json!({"skipped": self.skipped.get(&case)}),
@@ -103,11 +103,11 @@ impl Figures {
 
     pub fn curves(
         &self,
-        subjects: &[Subject],
+        subjects: &[Benchmark],
         xs: &[u16],
-        case: fn(Subject, u16) -> Case,
+        case: fn(Benchmark, u16) -> Scenario,
     ) -> Vec<Curve> {
-        let curve = |subject: &Subject| Curve {
+        let curve = |subject: &Benchmark| Curve {
             name: subject.to_string(),
             points: xs.iter().map(|x| (f64::from(*x), self.ns(case(*subject, *x)))).collect(),
         };

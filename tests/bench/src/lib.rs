@@ -2,6 +2,7 @@
 
 pub mod boxes;
 pub mod card;
+mod compat;
 pub mod dpdk;
 mod figures;
 pub mod huber;

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use ringfence_bench_loops::Subject::{self, *};
+use ringfence_bench_loops::Benchmark::{self, *};
 pub use ringfence_bench_loops::callgrind::COUNTED_ROUNDS;
-use ringfence_bench_loops::{Case, Size};
+use ringfence_bench_loops::{Scenario, Size};
 use serde_json::{Value, json};
 
+pub use crate::compat::compare;
 use crate::dpdk::build_shim;
 use crate::figures::{Figures, TIMED_ROUNDS};
 use crate::meter::Meter;
@@ -21,31 +22,31 @@ pub const MOST_INSTRUCTIONS: f64 = 16.0;
 /// The same on a CPU without AVX2.
 pub const MOST_INSTRUCTIONS_WITHOUT_AVX2: f64 = 40.0;
 
-const BY_SIZE: [Subject; 4] = [Wire, Shadow, Dpdk, BareCopy];
+const BY_SIZE: [Benchmark; 4] = [Wire, Shadow, Dpdk, BareCopy];
 const FIXED_SIZES: [u16; 4] = [60, 512, FULL_SIZE, JUMBO];
 const FULL_SIZE: u16 = 1514;
 const JUMBO: u16 = 9018;
-const BY_BATCH: [Subject; 4] = [Wire, Shadow, Dpdk, DpdkRecycle];
+const BY_BATCH: [Benchmark; 4] = [Wire, Shadow, Dpdk, DpdkRecycle];
 const BATCHES: [u16; 7] = [1, 2, 4, 8, 16, 32, 64];
 
-fn sized(subject: Subject, size: Size) -> Case {
-    Case { size, ..subject.into() }
+fn sized(subject: Benchmark, size: Size) -> Scenario {
+    Scenario { size, ..subject.into() }
 }
 
-fn batched(subject: Subject, batch: u16) -> Case {
-    Case { batch, ..subject.into() }
+fn batched(subject: Benchmark, batch: u16) -> Scenario {
+    Scenario { batch, ..subject.into() }
 }
 
 fn sizes() -> impl Iterator<Item = Size> {
     FIXED_SIZES.map(Size::Bytes).into_iter().chain([Size::Imix])
 }
 
-fn chained_jumbo() -> Case {
+fn chained_jumbo() -> Scenario {
     sized(WireChained, Size::Bytes(JUMBO))
 }
 
 /// Measures only `cases`, for tuning. DPDK is needed only if it is among them.
-pub fn compare(cases: &[Case]) -> Result<Table> {
+pub fn side_by_side(cases: &[Scenario]) -> Result<Table> {
     let shim = cases.iter().any(|case| case.subject.is_dpdk()).then(build_shim).transpose()?;
     let figures = Figures::survey(&Meter::build(shim.as_ref())?, cases)?;
     let mut table = Table::new(["Case", "ns a frame (instructions)", "Cold"]);
@@ -86,7 +87,7 @@ pub fn run() -> Result<Report> {
 }
 
 fn scaling_targets(modes: &Figures, sweeps: &Figures) -> Vec<Target> {
-    let ratio = |of: Subject, to: Subject| modes.ns(of) / modes.ns(to);
+    let ratio = |of: Benchmark, to: Benchmark| modes.ns(of) / modes.ns(to);
     let at = |subject, batch| sweeps.ns(batched(subject, batch));
     let lead = |batch| at(Dpdk, batch).min(at(DpdkRecycle, batch)) / at(Wire, batch);
     let least_lead = BATCHES.map(lead).into_iter().fold(f64::MAX, f64::min);
@@ -116,7 +117,7 @@ fn growth_targets(meter: &Meter) -> Result<Vec<Target>> {
     let (mut least_ns, mut allocations) = ([f64::MAX; 2], 0);
     for _ in 0..TRIES {
         for (least, rounds) in least_ns.iter_mut().zip([TIMED_ROUNDS / 10, TIMED_ROUNDS]) {
-            let samples = meter.time(&[Wire.into(), Shadow.into()], rounds)?;
+            let samples = meter.time_each(&[Wire.into(), Shadow.into()], rounds)?;
             *least = least.min(samples.iter().map(|it| it.ns_per_frame * it.frames as f64).sum());
             allocations += samples.iter().map(|it| it.allocations).sum::<u64>();
         }
@@ -129,14 +130,14 @@ fn growth_targets(meter: &Meter) -> Result<Vec<Target>> {
 
 fn grid(
     corner: &str,
-    subjects: &[Subject],
-    rows: impl Iterator<Item = (String, Case)>,
+    subjects: &[Benchmark],
+    rows: impl Iterator<Item = (String, Scenario)>,
     figures: &Figures,
 ) -> Table {
     let mut table =
-        Table::new([corner.into()].into_iter().chain(subjects.iter().map(Subject::to_string)));
+        Table::new([corner.into()].into_iter().chain(subjects.iter().map(Benchmark::to_string)));
     for (name, case) in rows {
-        let cells = subjects.iter().map(|subject| figures.cell(Case { subject: *subject, ..case }));
+        let cells = subjects.iter().map(|subject| figures.cell(Scenario { subject: *subject, ..case }));
         table.row([name].into_iter().chain(cells));
     }
     table

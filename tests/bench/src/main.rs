@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use ringfence_bench::report::Report;
 use ringfence_bench::{boxes, card, dpdk, huber, loops, markuze};
-use ringfence_bench_loops::Case;
+use ringfence_bench_loops::Scenario;
 
 const TUNING: &str = "\
 To tune a loop, run the measuring program alone, which builds far less:
@@ -42,7 +42,7 @@ enum Experiment {
     Compare {
         /// SUBJECT, or SUBJECT/SIZE/BATCH
         #[arg(default_values = ["wire/60/32", "shadow/60/32", "dpdk/60/32"])]
-        cases: Vec<Case>,
+        cases: Vec<Scenario>,
     },
     /// Only compile DPDK's shim, with every warning an error
     Shim,
@@ -58,7 +58,7 @@ fn main() -> Result<()> {
         Some(Experiment::Markuze) => &[markuze::run],
         Some(Experiment::Boxes) => &[boxes::run],
         Some(Experiment::Compare { cases }) => {
-            return loops::compare(&cases).map(|table| print!("{table}"));
+            return loops::side_by_side(&cases).map(|table| print!("{table}"));
         }
         Some(Experiment::Shim) => return dpdk::build_shim().map(drop),
     };

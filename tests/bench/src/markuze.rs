@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use ringfence_bench_loops::{Case, Size, Subject};
+use ringfence_bench_loops::{Scenario, Size, Benchmark};
 use ringfence_tests::Translation;
 use serde_json::json;
 
@@ -16,11 +16,11 @@ use crate::report::{Report, Table, machine};
 
 /// The paper's figure for one core. No unit was timed here.
 const ASSUMED_NS_PER_INVALIDATION: f64 = 610.0;
-const MODES: [(&str, Subject); 4] = [
-    ("strict", Subject::Mapped),
-    ("deferred", Subject::Mapped),
-    ("shadow", Subject::Shadow),
-    ("isolated", Subject::Wire),
+const MODES: [(&str, Benchmark); 4] = [
+    ("strict", Benchmark::Mapped),
+    ("deferred", Benchmark::Mapped),
+    ("shadow", Benchmark::Shadow),
+    ("isolated", Benchmark::Wire),
 ];
 const SIZE: u16 = 1514;
 const COUNTED_BURSTS: usize = 64;
@@ -87,8 +87,8 @@ fn open_bursts(load: &mut Load) -> Result<Option<usize>> {
 
 /// Compares the four modes.
 pub fn run() -> Result<Report> {
-    let cases = MODES.map(|(_, subject)| Case { size: Size::Bytes(SIZE), ..subject.into() });
-    let times = Meter::build(None)?.time(&cases, TIMED_ROUNDS)?;
+    let cases = MODES.map(|(_, subject)| Scenario { size: Size::Bytes(SIZE), ..subject.into() });
+    let times = Meter::build(None)?.time_each(&cases, TIMED_ROUNDS)?;
     let mut table = Table::new([
         "For each 1,514-byte frame",
         "Invalidations",

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, ensure};
-use ringfence_bench_loops::{Case, Outcome, SHIM_VARIABLE, Sample, callgrind};
+use ringfence_bench_loops::{Scenario, Outcome, SHIM_VARIABLE, Sample, callgrind};
 use ringfence_lab::run_to_end;
 use ringfence_lab::setup::find_program;
 
@@ -49,17 +49,17 @@ impl Meter {
     }
 
     /// Times `cases`, which take turns in one process.
-    pub fn time(&self, cases: &[Case], rounds: usize) -> Result<Vec<Sample>> {
+    pub fn time_each(&self, cases: &[Scenario], rounds: usize) -> Result<Vec<Sample>> {
         self.run(Command::new(&self.program).arg("time"), cases, rounds)
     }
 
     /// The same with warm caches and with cold. A case that cannot run here says why.
-    pub fn survey(&self, cases: &[Case], rounds: usize) -> Result<Vec<Outcome>> {
+    pub fn survey(&self, cases: &[Scenario], rounds: usize) -> Result<Vec<Outcome>> {
         self.run(Command::new(&self.program).arg("survey"), cases, rounds)
     }
 
     /// Counts the instructions of `cases`.
-    pub fn count(&self, cases: &[Case], rounds: usize) -> Result<Vec<Count>> {
+    pub fn count_each(&self, cases: &[Scenario], rounds: usize) -> Result<Vec<Count>> {
         find_program("valgrind").context("valgrind is missing: install it")?;
         let folder = tempfile::tempdir()?;
         let mut command = callgrind::command(&self.program, folder.path());
@@ -72,10 +72,10 @@ impl Meter {
     fn run<T: FromStr<Err = Error>>(
         &self,
         command: &mut Command,
-        cases: &[Case],
+        cases: &[Scenario],
         rounds: usize,
     ) -> Result<Vec<T>> {
-        command.arg(rounds.to_string()).args(cases.iter().map(Case::to_string));
+        command.arg(rounds.to_string()).args(cases.iter().map(Scenario::to_string));
         let printed = run_to_end(command.envs(self.shim.iter().map(|path| (SHIM_VARIABLE, path))))?;
         let samples = printed.lines().map(str::parse).collect::<Result<Vec<T>>>()?;
         ensure!(samples.len() == cases.len(), "{PROGRAM} answered: {printed}");

@@ -1,8 +1,8 @@
 //! Every kind of work at 60 bytes and batch 32, with warm caches and cold, beside its peer.
 
 use anyhow::Result;
-use ringfence_bench_loops::Case;
-use ringfence_bench_loops::Subject::{self, *};
+use ringfence_bench_loops::Scenario;
+use ringfence_bench_loops::Benchmark::{self, *};
 use serde_json::Value;
 
 use crate::figures::Figures;
@@ -11,7 +11,7 @@ use crate::report::Bound::AtLeast;
 use crate::report::{Report, Table, Target};
 
 /// They take turns in this order, so a look-up is next to its peer.
-const MODES: [(Subject, &str); 26] = [
+const MODES: [(Benchmark, &str); 26] = [
     (Dpdk, "DPDK, vector routines"),
     (DpdkRecycle, "the same, recycling buffers"),
     (Wire, "`isolated`, `shared`, `off`"),
@@ -41,9 +41,9 @@ const MODES: [(Subject, &str); 26] = [
 ];
 
 /// The faster of the two counts.
-const FORWARDING: &[Subject] = &[Dpdk, DpdkRecycle];
+const FORWARDING: &[Benchmark] = &[Dpdk, DpdkRecycle];
 /// Each case with its peers, and the least speed over theirs that is wanted, warm and cold.
-const RIVALS: [(Subject, &[Subject], [f64; 2]); 9] = [
+const RIVALS: [(Benchmark, &[Benchmark], [f64; 2]); 9] = [
     (Wire, FORWARDING, [10.0, 6.0]),
     (Shadow, FORWARDING, [3.0, 1.5]),
     (Bridge, FORWARDING, [1.2, 1.0]),
@@ -55,7 +55,7 @@ const RIVALS: [(Subject, &[Subject], [f64; 2]); 9] = [
     (Tracked, &[DpdkHash], [1.0, 1.0]),
 ];
 
-pub fn cases() -> [Case; MODES.len()] {
+pub fn cases() -> [Scenario; MODES.len()] {
     MODES.map(|(subject, _)| subject.into())
 }
 
@@ -94,17 +94,17 @@ pub fn describe(figures: &Figures, report: &mut Report) -> Result<()> {
 
 fn beside_peers(figures: &Figures, report: &mut Report) {
     let mut table = Table::new(["Case", "Peer", "Speed over the peer's", "The same, cold"]);
-    let ran = |subject: &Subject| figures.warm.contains_key(&(*subject).into());
+    let ran = |subject: &Benchmark| figures.warm.contains_key(&(*subject).into());
     for (subject, peers, wanted) in RIVALS {
         if !ran(&subject) || !peers.iter().all(ran) {
             continue;
         }
-        let lead = |ns: fn(&Figures, Subject) -> f64| {
+        let lead = |ns: fn(&Figures, Benchmark) -> f64| {
             peers.iter().map(|peer| ns(figures, *peer)).fold(f64::MAX, f64::min)
                 / ns(figures, subject)
         };
         let [warm, cold] = [lead(Figures::ns), lead(Figures::cold_ns)];
-        let names: Vec<_> = peers.iter().map(Subject::to_string).collect();
+        let names: Vec<_> = peers.iter().map(Benchmark::to_string).collect();
         let peer =
             if names.len() > 1 { "the faster of " } else { "" }.to_owned() + &names.join(" and ");
         report.judge(&[

@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 
 use ringfence_bench::loops::COUNTED_ROUNDS;
 use ringfence_bench::meter::{Count, Meter};
-use ringfence_bench_loops::Subject::{self, *};
-use ringfence_bench_loops::{Case, Outcome, Size};
+use ringfence_bench_loops::Benchmark::{self, *};
+use ringfence_bench_loops::{Scenario, Outcome, Size};
 use ringfence_tests::skip;
 
 const RELEASE_COMPILER: &str = "rustc 1.95.";
 /// Instructions for a 60-byte frame at batch 32, in release 0.1 as that compiler built it.
-const RELEASED: [(Subject, f64); 9] = [
+const RELEASED: [(Benchmark, f64); 9] = [
     (Wire, 13.4),
     (WireBaseline, 35.8),
     (Shadow, 43.1),
@@ -26,8 +26,8 @@ const RELEASED: [(Subject, f64); 9] = [
 
 static METER: LazyLock<Meter> = LazyLock::new(|| Meter::build(None).unwrap());
 
-fn count<const N: usize>(subjects: [Subject; N], rounds: usize) -> [Count; N] {
-    METER.count(&subjects.map(Case::from), rounds).unwrap().try_into().unwrap()
+fn count<const N: usize>(subjects: [Benchmark; N], rounds: usize) -> [Count; N] {
+    METER.count_each(&subjects.map(Scenario::from), rounds).unwrap().try_into().unwrap()
 }
 
 /// A small change to the source can make the compiler spill a loop's vectors, so each is held to
@@ -75,7 +75,7 @@ fn ten_times_the_frames_cost_ten_times_the_instructions_and_no_memory() {
 /// The meter fails if a frame gets another verdict than the workload's reference gives it.
 #[test]
 fn the_filter_judges_every_workload_rightly_with_warm_caches_and_cold() {
-    let cases = [FilterDropping, FilterHostile, Firewall, Set, Tracked].map(Case::from);
+    let cases = [FilterDropping, FilterHostile, Firewall, Set, Tracked].map(Scenario::from);
     for (case, outcome) in cases.iter().zip(METER.survey(&cases, 1).unwrap()) {
         match outcome {
             Outcome::Timed { warm, cold, .. } => {
@@ -103,7 +103,7 @@ fn every_optimised_loop_forwards_every_size_at_odd_batch_sizes() {
     ];
     let sizes = [Size::Bytes(61), Size::Bytes(1514), Size::Bytes(9018), Size::Imix];
     for (size, batch) in sizes.into_iter().zip([1, 64, 7, 13]) {
-        let cases = subjects.map(|subject| Case { subject, size, batch });
-        assert!(METER.time(&cases, 1).unwrap().iter().all(|sample| sample.frames > 0));
+        let cases = subjects.map(|subject| Scenario { subject, size, batch });
+        assert!(METER.time_each(&cases, 1).unwrap().iter().all(|sample| sample.frames > 0));
     }
 }

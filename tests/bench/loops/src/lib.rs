@@ -1,11 +1,15 @@
 //! What the measuring program is asked, and what it answers.
 //!
 //! It is a program of its own so that it can be built exactly as the kernel is, and run under
-//! callgrind. It takes `time` or `count`, a number of rounds, and [`Case`]s, and prints a
+//! callgrind. It takes `time` or `count`, a number of rounds, and [`Scenario`]s, and prints a
 //! [`Sample`] for each. With `survey` it prints an [`Outcome`] instead. With `quick` or `profile` and
 //! no number it prints a table, for tuning.
 
+#[doc(hidden)]
 pub mod callgrind;
+mod compat;
+
+pub use compat::{Case, Subject};
 
 use std::fmt;
 use std::str::FromStr;
@@ -21,9 +25,10 @@ pub const MEASURED_FUNCTION: &str = "ringfence_measured";
 /// The function that is called after each case.
 pub const CASE_END_FUNCTION: &str = "ringfence_case_end";
 
-/// Who forwards.
+/// Who forwards, and what work it has.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum Benchmark {
     /// The zero-copy loop of `isolated`, `shared` and `off`.
     Wire,
     /// The same without AVX2.
@@ -78,45 +83,45 @@ pub enum Subject {
     DpdkFib,
     /// DPDK with `rte_hash`, on the work of [`Self::Tracked`].
     DpdkHash,
-    /// 4,096 rules that nearly every frame nearly matches.
+    /// 4,096 rules that nearly every frame nearly matches, and frames that the short path leaves.
     FilterHostile,
 }
 
-const SUBJECTS: [(Subject, &str); 28] = [
-    (Subject::Wire, "wire"),
-    (Subject::WireBaseline, "wire_no_avx2"),
-    (Subject::WireChained, "wire_chained"),
-    (Subject::WireThreads, "wire_two_threads"),
-    (Subject::Shadow, "shadow"),
-    (Subject::ShadowBaseline, "shadow_no_avx2"),
-    (Subject::Mapped, "mapped"),
-    (Subject::FilterOne, "filter_1"),
-    (Subject::FilterThousand, "filter_1000"),
-    (Subject::FilterFull, "filter_4096"),
-    (Subject::Bridge, "bridge"),
-    (Subject::BridgeFlooded, "bridge_flooded"),
-    (Subject::BridgeBaseline, "bridge_no_avx2"),
-    (Subject::BridgeRenewing, "bridge_renewing"),
-    (Subject::BridgeFull, "bridge_full"),
-    (Subject::BareCopy, "bare_copy"),
-    (Subject::Dpdk, "dpdk"),
-    (Subject::FilterDropping, "filter_dropping"),
-    (Subject::FilterHostile, "filter_hostile"),
-    (Subject::Firewall, "firewall"),
-    (Subject::Set, "set"),
-    (Subject::Tracked, "tracked"),
-    (Subject::DpdkRecycle, "dpdk_recycle"),
-    (Subject::DpdkAcl, "dpdk_acl"),
-    (Subject::DpdkAclDropping, "dpdk_acl_dropping"),
-    (Subject::DpdkAclFirewall, "dpdk_acl_firewall"),
-    (Subject::DpdkFib, "dpdk_fib"),
-    (Subject::DpdkHash, "dpdk_hash"),
+const NAMES: [(Benchmark, &str); 28] = [
+    (Benchmark::Wire, "wire"),
+    (Benchmark::WireBaseline, "wire_no_avx2"),
+    (Benchmark::WireChained, "wire_chained"),
+    (Benchmark::WireThreads, "wire_two_threads"),
+    (Benchmark::Shadow, "shadow"),
+    (Benchmark::ShadowBaseline, "shadow_no_avx2"),
+    (Benchmark::Mapped, "mapped"),
+    (Benchmark::FilterOne, "filter_1"),
+    (Benchmark::FilterThousand, "filter_1000"),
+    (Benchmark::FilterFull, "filter_4096"),
+    (Benchmark::Bridge, "bridge"),
+    (Benchmark::BridgeFlooded, "bridge_flooded"),
+    (Benchmark::BridgeBaseline, "bridge_no_avx2"),
+    (Benchmark::BridgeRenewing, "bridge_renewing"),
+    (Benchmark::BridgeFull, "bridge_full"),
+    (Benchmark::BareCopy, "bare_copy"),
+    (Benchmark::Dpdk, "dpdk"),
+    (Benchmark::FilterDropping, "filter_dropping"),
+    (Benchmark::FilterHostile, "filter_hostile"),
+    (Benchmark::Firewall, "firewall"),
+    (Benchmark::Set, "set"),
+    (Benchmark::Tracked, "tracked"),
+    (Benchmark::DpdkRecycle, "dpdk_recycle"),
+    (Benchmark::DpdkAcl, "dpdk_acl"),
+    (Benchmark::DpdkAclDropping, "dpdk_acl_dropping"),
+    (Benchmark::DpdkAclFirewall, "dpdk_acl_firewall"),
+    (Benchmark::DpdkFib, "dpdk_fib"),
+    (Benchmark::DpdkHash, "dpdk_hash"),
 ];
 
-impl Subject {
+impl Benchmark {
     /// Whether it has stations to learn before it is measured.
     pub fn is_bridge(self) -> bool {
-        use Subject::*;
+        use Benchmark::*;
         matches!(self, Bridge | BridgeFlooded | BridgeBaseline | BridgeRenewing | BridgeFull)
     }
 
@@ -127,7 +132,7 @@ impl Subject {
 
     /// Whether it is DPDK with one of its look-up libraries.
     pub fn is_dpdk_look_up(self) -> bool {
-        use Subject::*;
+        use Benchmark::*;
         matches!(self, DpdkAcl | DpdkAclDropping | DpdkAclFirewall | DpdkFib | DpdkHash)
     }
 
@@ -137,9 +142,9 @@ impl Subject {
     }
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for Benchmark {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(SUBJECTS.iter().find(|(subject, _)| subject == self).ok_or(fmt::Error)?.1)
+        out.pad(NAMES.iter().find(|(subject, _)| subject == self).ok_or(fmt::Error)?.1)
     }
 }
 
@@ -162,39 +167,40 @@ impl fmt::Display for Size {
 }
 
 /// One thing to measure, written `wire/60/32`, or `wire` for that size and batch.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Case {
+pub struct Scenario {
     /// Who forwards.
-    pub subject: Subject,
+    pub subject: Benchmark,
     /// What.
     pub size: Size,
     /// How many frames at a time.
     pub batch: u16,
 }
 
-impl From<Subject> for Case {
-    fn from(subject: Subject) -> Self {
+impl From<Benchmark> for Scenario {
+    fn from(subject: Benchmark) -> Self {
         Self { subject, size: Size::Bytes(60), batch: 32 }
     }
 }
 
-impl fmt::Display for Case {
+impl fmt::Display for Scenario {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}/{}/{}", self.subject, self.size, self.batch)
     }
 }
 
-impl FromStr for Case {
+impl FromStr for Scenario {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let names = SUBJECTS.map(|(_, name)| name).join(", ");
+        let names = NAMES.map(|(_, name)| name).join(", ");
         let [subject, size, batch] = match text.split('/').collect::<Vec<_>>()[..] {
             [subject] => [subject, "60", "32"],
             [subject, size, batch] => [subject, size, batch],
             _ => bail!("a case is SUBJECT or SUBJECT/SIZE/BATCH, such as wire/60/32"),
         };
-        let subject = SUBJECTS.iter().find(|(_, name)| *name == subject);
+        let subject = NAMES.iter().find(|(_, name)| *name == subject);
         let number = |text: &str, least, most| {
             let number = text.parse().ok().filter(|number| (least..=most).contains(number));
             number.with_context(|| format!("{text} is not a number from {least} to {most}"))
@@ -247,6 +253,7 @@ impl FromStr for Sample {
 }
 
 /// What came of timing one case with warm caches and with cold.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     /// It ran.

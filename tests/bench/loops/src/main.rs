@@ -14,7 +14,7 @@ mod workloads;
 use std::env;
 
 use anyhow::{Context, Result, bail};
-use ringfence_bench_loops::{Case, Outcome, Sample};
+use ringfence_bench_loops::{Scenario, Outcome, Sample};
 
 use crate::arena::ARENA;
 use crate::rig::Caches::{self, Cold, Warm};
@@ -62,7 +62,7 @@ fn main() -> Result<()> {
 }
 
 fn rig(case: &str) -> Result<Rig> {
-    Rig::new(case.parse::<Case>()?).with_context(|| case.to_owned())
+    Rig::new(case.parse::<Scenario>()?).with_context(|| case.to_owned())
 }
 
 fn time(

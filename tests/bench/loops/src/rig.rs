@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use ringfence_bench_loops::{Case, Sample};
+use ringfence_bench_loops::{Scenario, Sample};
 
 use crate::card::Direction;
 use crate::subjects::{self, Forwarder};
@@ -169,13 +169,13 @@ fn ringfence_measured(forwarder: &mut dyn Forwarder, frames: u32) -> f64 {
 /// Callgrind writes its count out after this.
 #[unsafe(no_mangle)]
 #[inline(never)]
-fn ringfence_case_end(case: Case) {
+fn ringfence_case_end(case: Scenario) {
     black_box(case);
 }
 
 /// A case, set up.
 pub struct Rig {
-    case: Case,
+    case: Scenario,
     cores: Vec<Core>,
     heap_bytes: u64,
     /// The rounds with warm caches and with cold.
@@ -185,7 +185,7 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(case: Case) -> Result<Self> {
+    pub fn new(case: Scenario) -> Result<Self> {
         let (mut cores, heap_bytes) = subjects::set_up(case)?;
         let rounds = if case.subject.is_bridge() { LEARNING_ROUNDS } else { WARM_UP_ROUNDS };
         cores.iter_mut().try_for_each(|core| core.warm_up(rounds))?;

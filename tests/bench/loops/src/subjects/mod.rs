@@ -8,7 +8,7 @@ mod shipped;
 
 use anyhow::Result;
 use ringfence_base::Simd;
-use ringfence_bench_loops::{Case, Subject};
+use ringfence_bench_loops::{Scenario, Benchmark};
 
 use self::port::Port;
 use crate::card::{Direction, USUAL_BUFFER};
@@ -63,13 +63,13 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(case: Case) -> Self {
+    fn of(case: Scenario) -> Self {
         let longest = longest(case.size);
         // DPDK keeps room for a CRC and two tags.
-        let is_jumbo = longest + 12 > USUAL_BUFFER && case.subject != Subject::WireChained;
+        let is_jumbo = longest + 12 > USUAL_BUFFER && case.subject != Benchmark::WireChained;
         let baseline = matches!(
             case.subject,
-            Subject::WireBaseline | Subject::ShadowBaseline | Subject::BridgeBaseline
+            Benchmark::WireBaseline | Benchmark::ShadowBaseline | Benchmark::BridgeBaseline
         );
         Self {
             buffer: if is_jumbo { JUMBO_BUFFER } else { USUAL_BUFFER },
@@ -81,13 +81,13 @@ impl Layout {
 }
 
 /// The case's forwarders with their cards, and the heap that the forwarders hold.
-pub fn set_up(case: Case) -> Result<(Vec<Core>, u64)> {
-    let threads = if case.subject == Subject::WireThreads { 2 } else { 1 };
+pub fn set_up(case: Scenario) -> Result<(Vec<Core>, u64)> {
+    let threads = if case.subject == Benchmark::WireThreads { 2 } else { 1 };
     let (cores, heaps): (_, Vec<u64>) = (0..threads).map(|_| core(case)).collect::<Result<_>>()?;
     Ok((cores, heaps.iter().sum()))
 }
 
-fn core(case: Case) -> Result<(Core, u64)> {
+fn core(case: Scenario) -> Result<(Core, u64)> {
     let layout = Layout::of(case);
     let ports = [Port::new(), Port::new()];
     let Workload { policy, headers } = Workload::of(case.subject)?;
@@ -105,12 +105,12 @@ fn core(case: Case) -> Result<(Core, u64)> {
 }
 
 fn forwarder(
-    subject: Subject,
+    subject: Benchmark,
     policy: &Policy,
     ports: &[Port; 2],
     layout: Layout,
 ) -> Result<Box<dyn Forwarder>> {
-    use Subject::*;
+    use Benchmark::*;
     let both_ways = [[&ports[0], &ports[1]], [&ports[1], &ports[0]]];
     let lanes = match subject {
         Dpdk | DpdkRecycle | DpdkAcl | DpdkAclDropping | DpdkAclFirewall | DpdkFib | DpdkHash => {

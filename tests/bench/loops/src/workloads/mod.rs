@@ -14,7 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::Result;
-use ringfence_bench_loops::Subject;
+use ringfence_bench_loops::Benchmark;
 use ringfence_config::{Action, MAX_RULES, PortId, Rule};
 use ringfence_forward::policy::bridge::CAPACITY;
 use ringfence_types::MacAddress;
@@ -60,8 +60,8 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn of(subject: Subject) -> Result<Self> {
-        use Subject::*;
+    pub fn of(subject: Benchmark) -> Result<Self> {
+        use Benchmark::*;
         let both_ways =
             |policy, headers: Headers| Self { policy, headers: [headers.clone(), headers] };
         let varied = |count| varied::rules_and_flows(count).0;
@@ -147,7 +147,7 @@ mod tests {
     /// With one verdict throughout, the card could not tell a filter from a wire.
     #[test]
     fn the_workloads_that_drop_have_frames_of_both_verdicts_on_each_port() {
-        for subject in [Subject::FilterDropping, Subject::FilterHostile, Subject::Firewall] {
+        for subject in [Benchmark::FilterDropping, Benchmark::FilterHostile, Benchmark::Firewall] {
             for headers in Workload::of(subject).unwrap().headers {
                 let Headers::Drawn(headers) = headers else { panic!("{subject} draws no frames") };
                 let percent = 100 * headers.iter().filter(|it| it.passes).count() / headers.len();
@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_configuration_says_what_its_rules_say() {
-        for subject in [Subject::FilterDropping, Subject::FilterHostile, Subject::Firewall] {
+        for subject in [Benchmark::FilterDropping, Benchmark::FilterHostile, Benchmark::Firewall] {
             let policy = Workload::of(subject).unwrap().policy;
             let config =
                 ringfence_config::load(Some(policy.configuration().as_bytes()), "").unwrap();
