@@ -82,7 +82,8 @@ mod tests {
         {
             assert_eq!(read(line).lookalike(), Some("a.toml"), "{line}");
         }
-        for line in ["initrd=a.toml initrd=a.sets", "BOOT_IMAGE=/ringfence.efi quiet", "ringfence"] {
+        for line in ["initrd=a.toml initrd=a.sets", "BOOT_IMAGE=/ringfence.efi quiet", "ringfence"]
+        {
             assert_eq!(read(line).lookalike(), None, "{line}");
         }
     }

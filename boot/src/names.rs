@@ -99,7 +99,8 @@ mod tests {
 
     #[test]
     fn sets_are_named_after_their_configuration() {
-        let sets = ["ringfence.toml", r"\a.b\EDGE.TOML", "rules"].map(|path| sets_of(path).concat());
+        let sets =
+            ["ringfence.toml", r"\a.b\EDGE.TOML", "rules"].map(|path| sets_of(path).concat());
         assert_eq!(sets, ["ringfence.sets", r"\a.b\EDGE.sets", "rules.sets"]);
     }
 

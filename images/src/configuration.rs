@@ -37,7 +37,9 @@ impl Configuration {
             file = text;
             Lists::packed(pack)
         } else {
-            if file.len() > MAX_FILE_BYTES && ringfence_config::may_be_large(&file[..MAX_FILE_BYTES]) {
+            if file.len() > MAX_FILE_BYTES
+                && ringfence_config::may_be_large(&file[..MAX_FILE_BYTES])
+            {
                 read_to(MAX_FILE_BYTES_WITH_SETS, &mut file)?;
             }
             Lists::beside(path)

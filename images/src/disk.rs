@@ -70,7 +70,12 @@ pub fn extents(payload: &Payload, size: u64) -> Result<[Extent; 2]> {
     Ok([extent(0, partition.end)?, extent(size - TAIL_SIZE, TAIL_SIZE)?])
 }
 
-fn write_partition_table(mut disk: &File, size: u64, place: &Range<u64>, tools: &Tools) -> Result<()> {
+fn write_partition_table(
+    mut disk: &File,
+    size: u64,
+    place: &Range<u64>,
+    tools: &Tools,
+) -> Result<()> {
     let path = tools.root().join(syslinux::GPT_BOOT_CODE);
     let boot_code =
         fs::read(&path)?.try_into().map_err(|_| anyhow!("{} is not boot code", path.display()))?;
@@ -93,7 +98,12 @@ fn write_partition_table(mut disk: &File, size: u64, place: &Range<u64>, tools: 
     Ok(())
 }
 
-fn file_system(payload: &Payload, place: Range<u64>, tools: &Tools, folder: &Path) -> Result<Vec<u8>> {
+fn file_system(
+    payload: &Payload,
+    place: Range<u64>,
+    tools: &Tools,
+    folder: &Path,
+) -> Result<Vec<u8>> {
     let mut files = syslinux::payload_files(payload);
     let mut initrd = format!("/{CONFIG_NAME}");
     if !payload.pack.is_empty() {
@@ -104,8 +114,7 @@ fn file_system(payload: &Payload, place: Range<u64>, tools: &Tools, folder: &Pat
     files.extend(syslinux::loader_files(tools.root(), "/syslinux/syslinux.cfg")?);
     files.push(("/loader/loader.conf".into(), b"default ringfence.conf\n".into()));
     files.push(("/loader/entries/ringfence.conf".into(), entry.into()));
-    let volume =
-        tools.make_volume(folder, place, &files)?;
+    let volume = tools.make_volume(folder, place, &files)?;
     tools.install(&volume)?;
     Ok(fs::read(volume)?)
 }

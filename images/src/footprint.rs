@@ -32,7 +32,9 @@ impl Footprint {
         let FullConfig { base, policy, .. } = meaning;
         let sets: usize = policy.sets.iter().map(|set| set.addresses.bytes()).sum();
         let tables = Filter::new(policy, |_| Some(0))?.bytes();
-        let filter = READING * (file.len() + pack.len()) + GROWTH * (file.len() + tables) + COPIES_OF_SETS * sets;
+        let filter = READING * (file.len() + pack.len())
+            + GROWTH * (file.len() + tables)
+            + COPIES_OF_SETS * sets;
         let connections =
             if policy.tracks() { Connections::bytes_for(policy.connections) } else { 0 };
         let [ports, filter, connections] =

@@ -24,7 +24,9 @@ enum Source {
 
 /// Where the pack of the configuration at `path` belongs.
 pub fn pack_path(path: &Path) -> PathBuf {
-    path.with_file_name(names::sets_of(&path.file_name().unwrap_or_default().to_string_lossy()).concat())
+    path.with_file_name(
+        names::sets_of(&path.file_name().unwrap_or_default().to_string_lossy()).concat(),
+    )
 }
 
 impl Lists {
@@ -50,7 +52,8 @@ impl Lists {
         let set = match &self.source {
             Source::Pack(held) => pack::read(held.as_deref(), name)?,
             Source::Beside(configuration) => {
-                let (set, path) = read(configuration, name).map_err(|error| format!("{error:#}"))?;
+                let (set, path) =
+                    read(configuration, name).map_err(|error| format!("{error:#}"))?;
                 self.paths.push(path);
                 set
             }

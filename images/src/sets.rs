@@ -21,7 +21,8 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { config, output }: Arguments) -> Result<()> {
-    let beside = if stdio::is_dash(&config) { pack::NAME.into() } else { lists::pack_path(&config) };
+    let beside =
+        if stdio::is_dash(&config) { pack::NAME.into() } else { lists::pack_path(&config) };
     let output = output.unwrap_or(beside);
     let read = Configuration::read(&config, "")?;
     ensure!(

@@ -34,11 +34,13 @@ pub fn read(mut disk: impl Read, offset: u64) -> Result<(Vec<u8>, Option<Vec<u8>
     const SECTOR: usize = 512;
     const SHORT_SECTOR_COUNT: usize = 19;
     const LONG_SECTOR_COUNT: usize = 32;
-    const DAMAGED: &str = "the disk has no such file, is damaged, or was not written by `ringfence flash`";
+    const DAMAGED: &str =
+        "the disk has no such file, is damaged, or was not written by `ringfence flash`";
     io::copy(&mut disk.by_ref().take(offset), &mut io::sink())?;
     let mut first = [0; SECTOR];
     disk.read_exact(&mut first).context(DAMAGED)?;
-    let number = |at, len| first[at..][..len].iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
+    let number =
+        |at, len| first[at..][..len].iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
     let size = number(SHORT_SECTOR_COUNT, 2).max(number(LONG_SECTOR_COUNT, 4)) * SECTOR as u64;
 
     // mtools cannot read a pipe, and takes parts of some file names for options.

@@ -65,6 +65,14 @@ pub fn udp(source_port: u16, destination_port: u16, number: u64, length: usize) 
     )
 }
 
+/// The answer to a [`udp`] frame: its addresses and ports are swapped.
+pub fn answer(mut frame: Vec<u8>) -> Vec<u8> {
+    for pair in [0..12, 26..34, 34..38] {
+        frame[pair.clone()].rotate_left(pair.len() / 2);
+    }
+    frame
+}
+
 /// Frames that cards like to keep or alter: VLAN, QinQ, LACP, STP, LLDP, broadcast, and tagged jumbo frames.
 pub fn awkward() -> Vec<Vec<u8>> {
     let reserved = |last| [0x01, 0x80, 0xc2, 0, 0, last];

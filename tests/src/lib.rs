@@ -6,6 +6,7 @@ mod command;
 mod debugger;
 mod exchange;
 pub mod frames;
+pub mod lists;
 mod namespace;
 mod rig;
 pub mod rules;

@@ -130,7 +130,8 @@ impl Search<'_> {
         mut fetch: impl Fetch,
     ) -> Result<(), Failure> {
         const GROWTH: usize = 4;
-        let held = self.info.configuration.as_ref().map_or(0, |held| held.end - held.start) as usize;
+        let held =
+            self.info.configuration.as_ref().map_or(0, |held| held.end - held.start) as usize;
         let read = loop {
             let room = self.buffer.bytes().len();
             match fetch(name, &mut self.buffer.bytes()[held..]) {
@@ -156,12 +157,7 @@ impl Search<'_> {
 
     /// Looks in a server's `folder` for the file of the port `mac`, and then for the fleet's. A
     /// server lists nothing, so the likely mistakes are asked for by name.
-    pub fn on_server(
-        &mut self,
-        folder: impl Display,
-        mac: [u8; 6],
-        mut fetch: impl Fetch,
-    ) {
+    pub fn on_server(&mut self, folder: impl Display, mac: [u8; 6], mut fetch: impl Fetch) {
         let own = names::own_stems(mac);
         for stems in [&own.each_ref().map(Name::as_str)[..], &[STEM, "Ringfence"]] {
             let ended = self.read(&folder, &join(stems[0], ".toml"), &mut fetch);
@@ -262,7 +258,9 @@ mod tests {
         let (mut info, mut buffer) = (BootInfo::default(), vec![0; 1 << 20]);
         let mut search = Search { info: &mut info, buffer: &mut buffer, scratch: &mut [] };
         assert!(search.read("", COMMON, |_, into| Ok(into.len())));
-        assert!(info.unreadable.unwrap().contains("limit of 256 MiB") && info.configuration.is_none());
+        assert!(
+            info.unreadable.unwrap().contains("limit of 256 MiB") && info.configuration.is_none()
+        );
     }
 
     #[test]

@@ -79,7 +79,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let mut packs = fleet::check(&folder)?;
     packs.push((pack::NAME.into(), payload.pack.clone()));
-    let (unneeded, packs): (Files, Files) = packs.into_iter().partition(|(_, pack)| pack.is_empty());
+    let (unneeded, packs): (Files, Files) =
+        packs.into_iter().partition(|(_, pack)| pack.is_empty());
 
     let (servers, kept): (Vec<_>, Vec<_>) = (servers.into_iter())
         .partition(|(name, _)| arguments.network.is_given() || !folder.join(name).exists());

@@ -136,7 +136,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(address) = machine::management_address(&lab)? {
         display.say(&format!("The management port is at http://{address}/"))?;
     }
-    if let Some(server) = settings.config.meaning.base.management.and_then(|management| management.syslog) {
+    if let Some(server) =
+        settings.config.meaning.base.management.and_then(|management| management.syslog)
+    {
         stdio::warn(format_args!(
             "no syslog will reach {server}: the lab lets nothing out of the management port"
         ));

@@ -25,9 +25,7 @@ const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, Error> {
     if let Some((_, format)) = FOREIGN_FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
-        return Err(
-            Place::File.error(format_args!("the file is {format}; it must be plain text"))
-        );
+        return Err(Place::File.error(format_args!("the file is {format}; it must be plain text")));
     }
     // Without a mark, the first character is ASCII, so its zero bytes give the encoding away.
     let mut text = match bytes {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ringfence_bench_loops::{Scenario, Outcome, Sample, Benchmark};
+use ringfence_bench_loops::{Benchmark, Outcome, Sample, Scenario};
 use serde_json::{Value, json};
 
 use crate::loops::COUNTED_ROUNDS;
@@ -26,7 +26,7 @@ pub struct Figures {
 impl Figures {
     /// With warm caches only.
     pub fn measure(meter: &Meter, cases: &[Scenario]) -> Result<Self> {
-        let warm = cases.iter().copied().zip(meter.time(cases, TIMED_ROUNDS)?).collect();
+        let warm = cases.iter().copied().zip(meter.time_each(cases, TIMED_ROUNDS)?).collect();
         Self { warm, ..Self::default() }.counted(meter)
     }
 
@@ -48,7 +48,8 @@ impl Figures {
 
     /// Callgrind cannot run every method of DPDK's look-ups, and takes minutes to fill a large table.
     fn counted(mut self, meter: &Meter) -> Result<Self> {
-        let is_counted = |it: &Scenario| !it.subject.is_dpdk_look_up() && !it.subject.has_large_table();
+        let is_counted =
+            |it: &Scenario| !it.subject.is_dpdk_look_up() && !it.subject.has_large_table();
         let cases: Vec<_> = self.warm.keys().copied().filter(is_counted).collect();
         let counts = meter.count_each(&cases, COUNTED_ROUNDS)?;
         self.instructions = cases.into_iter().zip(counts.iter().map(|it| it.per_frame())).collect();

@@ -137,7 +137,8 @@ fn grid(
     let mut table =
         Table::new([corner.into()].into_iter().chain(subjects.iter().map(Benchmark::to_string)));
     for (name, case) in rows {
-        let cells = subjects.iter().map(|subject| figures.cell(Scenario { subject: *subject, ..case }));
+        let cells =
+            subjects.iter().map(|subject| figures.cell(Scenario { subject: *subject, ..case }));
         table.row([name].into_iter().chain(cells));
     }
     table

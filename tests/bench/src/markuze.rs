@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use ringfence_bench_loops::{Scenario, Size, Benchmark};
+use ringfence_bench_loops::{Benchmark, Scenario, Size};
 use ringfence_tests::Translation;
 use serde_json::json;
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, ensure};
-use ringfence_bench_loops::{Scenario, Outcome, SHIM_VARIABLE, Sample, callgrind};
+use ringfence_bench_loops::{Outcome, SHIM_VARIABLE, Sample, Scenario, callgrind};
 use ringfence_lab::run_to_end;
 use ringfence_lab::setup::find_program;
 

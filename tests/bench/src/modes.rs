@@ -1,8 +1,8 @@
 //! Every kind of work at 60 bytes and batch 32, with warm caches and cold, beside its peer.
 
 use anyhow::Result;
-use ringfence_bench_loops::Scenario;
 use ringfence_bench_loops::Benchmark::{self, *};
+use ringfence_bench_loops::Scenario;
 use serde_json::Value;
 
 use crate::figures::Figures;
@@ -27,7 +27,7 @@ const MODES: [(Benchmark, &str); 26] = [
     (BridgeFlooded, "bridge, full, every source new"),
     (FilterOne, "filter, 1 rule"),
     (FilterFull, "filter, 4,096 rules"),
-    (FilterHostile, "filter, 4,096 rules that nearly match"),
+    (FilterHostile, "filter, 4,096 rules that nearly match, IPv6 options"),
     (FilterThousand, "filter, 1,000 rules"),
     (DpdkAcl, "the same in `rte_acl`"),
     (FilterDropping, "filter, 1,000 rules, a quarter drop"),

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use ringfence_bench::loops::COUNTED_ROUNDS;
 use ringfence_bench::meter::{Count, Meter};
 use ringfence_bench_loops::Benchmark::{self, *};
-use ringfence_bench_loops::{Scenario, Outcome, Size};
+use ringfence_bench_loops::{Outcome, Scenario, Size};
 use ringfence_tests::skip;
 
 const RELEASE_COMPILER: &str = "rustc 1.95.";

@@ -5,6 +5,7 @@
 mod awkward;
 mod counters;
 mod field_reports;
+mod filtering;
 mod links;
 mod lying_bars;
 mod management;

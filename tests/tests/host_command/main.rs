@@ -5,6 +5,7 @@ mod check;
 mod efi;
 mod outputs;
 mod pxe;
+mod sets;
 mod streams;
 
 use std::fs::{self, File};

@@ -7,11 +7,12 @@
 mod limit;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use ringfence_config::{Config, MAX_RULES};
+use ringfence_config::{AddressSet, Config, MAX_RULES, load_full, pack};
 use ringfence_manage::Operator;
 use ringfence_model::{Card, CardConfig};
-use ringfence_tests::{Rig, frames, rules};
+use ringfence_tests::{Rig, frames, lists, rules};
 use ringfence_types::heap::SPARE;
 
 /// What the steps before must have left, at the least.
@@ -106,10 +107,10 @@ fn a_huge_value_is_refused_for_its_size_or_for_what_it_is() {
 #[test]
 fn the_consoles_are_made_or_refused() {
     let file = format!("[management]\nport = '00:05.0'\n{}", rules::wide(MAX_RULES));
-    let config = load(file.as_bytes()).unwrap();
+    let config = Arc::new((&load(file.as_bytes()).unwrap()).into());
     let refusals = sweep("the consoles", |free| {
         limit::set(Some(free));
-        let mut operator = Operator::try_new(&config, 1)?;
+        let mut operator = Operator::try_start(&config, 1)?;
         // The cells of a 4K screen do not fit in what is left, and are done without.
         assert!(!operator.try_attach_screen(480, 135));
         let long = "x".repeat(2000);
@@ -126,6 +127,34 @@ fn the_most_rules_are_compiled_or_refused() {
         &sweep_box("wide rules", &config),
         "the filter; add memory, or use fewer [[rule]]",
     );
+}
+
+#[test]
+fn a_set_is_read_and_compiled_or_refused() {
+    let list = lists::scattered(60_000);
+    let packed = pack::write([("a", &AddressSet::from_list(list.as_bytes()).unwrap())]).unwrap();
+    let entries: Vec<_> = list.lines().collect();
+    let rule = "rule = [{ action = 'drop', source = '@a' }]\n";
+    let inline = format!("{rule}set = [{{ name = 'a', entries = {entries:?} }}]\n");
+    for file in [&inline, &format!("{rule}set = [{{ name = 'a', file = 'a' }}]")] {
+        let refusals = sweep("a set", |free| {
+            limit::set(Some(free));
+            let mut lists = |name: &str| pack::read(Some(&packed), name);
+            load_full(Some(file.as_bytes()), "", &mut lists).map(drop).map_err(|it| it.to_string())
+        });
+        assert_holds(&refusals, "[[set]]");
+    }
+    assert_holds(
+        &sweep_box("a set", &format!("{SMALL_PAGES}ring = 64\n{inline}{WIRE}")),
+        "[[set]]",
+    );
+}
+
+#[test]
+fn a_table_of_connections_is_made_or_refused() {
+    let tracking = "connections = 50_000\nrule = [{ action = 'allow', track = true }]\n";
+    let config = format!("{SMALL_PAGES}ring = 64\n{tracking}{WIRE}");
+    assert_holds(&sweep_box("connections", &config), "lower `connections`");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use ringfence_tests::{Namespace, Outcome, TestBox, boot, is_root_or_skip, ringfe
 use crate::variables::without;
 use crate::{assert_filters_as, assert_is_the_default_wire, assert_refuses, config};
 
-const PURPOSE: &str = "dnsmasq in a network namespace";
+pub const PURPOSE: &str = "dnsmasq in a network namespace";
 const FOLDER: &str = "http://boot.test:8080/fleet/";
 const OWN_FILE: &str = "ringfence-52-54-00-00-01-00.toml";
 
@@ -25,7 +25,7 @@ fn reply(status: &str, body: &[u8]) -> Vec<u8> {
     [head.as_bytes(), body].concat()
 }
 
-fn file(body: &[u8]) -> Vec<u8> {
+pub fn file(body: &[u8]) -> Vec<u8> {
     reply("200 OK", body)
 }
 
@@ -91,7 +91,7 @@ fn netboot(
     (lab, requests.into_inner().unwrap())
 }
 
-fn http_boot(replies: &[(&str, Vec<u8>)]) -> (TestBox, Vec<String>) {
+pub fn http_boot(replies: &[(&str, Vec<u8>)]) -> (TestBox, Vec<String>) {
     // OVMF would first wait for PXE to fail. Its network stack needs a source of randomness.
     let skipped = without(&["IPv4PXESupport", "IPv6PXESupport", "IPv6Support"]);
     let machine = Machine::new(Boot::Custom).firmware(Firmware::Uefi).args(skipped);

@@ -5,6 +5,7 @@ mod cd;
 mod disks;
 mod grub;
 mod http;
+mod sets;
 mod shim;
 mod tftp;
 mod uefi;

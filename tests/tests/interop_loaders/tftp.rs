@@ -11,13 +11,13 @@ use crate::disks::write_files;
 use crate::{assert_filters_as, assert_is_the_default_wire, assert_refuses, config};
 
 /// The stem of the file for the address that QEMU gives its first port.
-const OWN: &str = "ringfence-52-54-00-12-34-56";
+pub const OWN: &str = "ringfence-52-54-00-12-34-56";
 
 type Client = (Firmware, &'static str);
-const PXELINUX: Client = (Firmware::Bios, "pxelinux.0");
-const IPXE_ON_A_BIOS: Client = (Firmware::Bios, "ringfence.ipxe");
-const IPXE_ON_UEFI: Client = (Firmware::Uefi, "ringfence.ipxe");
-const UEFI: Client = (Firmware::Uefi, "ringfence.efi");
+pub const PXELINUX: Client = (Firmware::Bios, "pxelinux.0");
+pub const IPXE_ON_A_BIOS: Client = (Firmware::Bios, "ringfence.ipxe");
+pub const IPXE_ON_UEFI: Client = (Firmware::Uefi, "ringfence.ipxe");
+pub const UEFI: Client = (Firmware::Uefi, "ringfence.efi");
 
 /// A tree that has the template as its `ringfence.toml`, and then `files`.
 fn tree(files: &[(&str, &[u8])]) -> TempDir {
@@ -27,7 +27,7 @@ fn tree(files: &[(&str, &[u8])]) -> TempDir {
     tree
 }
 
-fn netboot(root: &Path, (firmware, file): Client) -> TestBox {
+pub fn netboot(root: &Path, (firmware, file): Client) -> TestBox {
     // On UEFI the iPXE in the port's ROM is only a driver, and runs no script.
     let machine =
         if firmware == Firmware::Uefi && file.ends_with(".ipxe") {

@@ -14,7 +14,7 @@ fn help_version_and_completions_know_every_command() {
     let help = ringfence().arg("--help").succeeds();
     let scripts =
         ["bash", "zsh", "fish"].map(|shell| ringfence().args(["completions", shell]).succeeds());
-    for command in ["run", "check", "image", "flash", "pxe", "dmar"] {
+    for command in ["run", "check", "image", "flash", "pxe", "dmar", "sets"] {
         assert!(help.contains(&format!("\n  {command} ")), "{help}");
         assert!(scripts.iter().all(|script| script.contains(command)));
     }

@@ -76,10 +76,13 @@ fn without_a_terminal_a_generator_sends_all_of_its_frames() {
 }
 
 #[test]
-fn every_boot_path_and_card_takes_the_file_and_the_settings() {
+fn every_boot_path_and_card_takes_the_file_its_list_and_the_settings() {
     let _turn = take_turn();
     let folder = tempfile::tempdir().unwrap();
-    let config = "protection = \"shared\"\n[[port]]\naddress = \"01:00.0\"\nname = \"uplink\"\n";
+    // A box whose list does not arrive forwards nothing.
+    let config = "protection = 'shared'\nport = [{ address = '01:00.0', name = 'uplink' }]\n\
+                  set = [{ name = 'a', file = 'a.txt' }]\nrule = [{ action = 'drop', source = '@a' }]";
+    fs::write(folder.path().join("a.txt"), "192.0.2.0/24").unwrap();
     fs::write(folder.path().join("box.toml"), config).unwrap();
     let paths = [
         ("direct", "x550"),

@@ -75,7 +75,8 @@ impl FromStr for Case {
     fn from_str(text: &str) -> Result<Self> {
         let Scenario { subject, size, batch } = text.parse()?;
         let known = SUBJECTS.iter().find(|(_, benchmark)| *benchmark == subject);
-        let known = known.with_context(|| format!("{subject} is no `Subject`; parse a `Scenario`"))?;
+        let known =
+            known.with_context(|| format!("{subject} is no `Subject`; parse a `Scenario`"))?;
         Ok(Self { subject: known.0, size, batch })
     }
 }

@@ -14,7 +14,7 @@ mod workloads;
 use std::env;
 
 use anyhow::{Context, Result, bail};
-use ringfence_bench_loops::{Scenario, Outcome, Sample};
+use ringfence_bench_loops::{Outcome, Sample, Scenario};
 
 use crate::arena::ARENA;
 use crate::rig::Caches::{self, Cold, Warm};

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use ringfence_bench_loops::{Scenario, Sample};
+use ringfence_bench_loops::{Sample, Scenario};
 
 use crate::card::Direction;
 use crate::subjects::{self, Forwarder};

@@ -8,7 +8,7 @@ mod shipped;
 
 use anyhow::Result;
 use ringfence_base::Simd;
-use ringfence_bench_loops::{Scenario, Benchmark};
+use ringfence_bench_loops::{Benchmark, Scenario};
 
 use self::port::Port;
 use crate::card::{Direction, USUAL_BUFFER};

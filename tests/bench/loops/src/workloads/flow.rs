@@ -18,8 +18,8 @@ pub const SYN: u8 = 0x02;
 pub const ACK: u8 = 0x10;
 /// The routers on either side.
 pub const ROUTERS: [[u8; 6]; 2] = [[2, 0, 0, 0, 0, 1], [2, 0, 0, 0, 0, 2]];
-/// TCP in IPv6 behind a tag.
-pub const LONGEST_HEADER: usize = 78;
+/// TCP in IPv6 behind a tag and a header of options.
+pub const LONGEST_HEADER: usize = 86;
 const IPV4_HEADER_LEN: u8 = 20;
 const HOP_LIMIT: u8 = 64;
 /// Where an untagged IPv6 header has the low byte of its payload's length, and where it ends.
@@ -89,6 +89,19 @@ impl Flow {
             header.len = SHORT_HEADER as u8;
             header.bytes[IPV6_LENGTH_AT] = (60 - IPV6_END) as u8;
         }
+        header
+    }
+
+    /// The same for a tagged IPv6 flow, with destination options that are all padding.
+    pub fn header_with_options(&self) -> Header {
+        const TAG_LEN: usize = 4;
+        const DESTINATION_OPTIONS: u8 = 60;
+        let (plain, options) = (self.header(), [self.protocol, 0, 1, 4, 0, 0, 0, 0]);
+        let mut header = Header { len: (TAG_LEN + IPV6_END) as u8, ..plain };
+        header.bytes[TAG_LEN + IPV6_LENGTH_AT] += options.len() as u8;
+        header.bytes[TAG_LEN + IPV6_LENGTH_AT + 1] = DESTINATION_OPTIONS;
+        header.push(options);
+        plain.bytes()[TAG_LEN + IPV6_END..].iter().for_each(|byte| header.push([*byte]));
         header
     }
 

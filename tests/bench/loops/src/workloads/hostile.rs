@@ -2,7 +2,8 @@
 //!
 //! No two rules have the same pair of prefix lengths, so grouping them by mask gains nothing. A
 //! frame meets most rules in every field but one, and that field alternates from rule to rule, so
-//! no field rules out a whole stretch of the list. Nearly all frames match no rule at all.
+//! no field rules out a whole stretch of the list. Nearly all frames match no rule at all. Each has an
+//! extension header, so the short path looks at it and then leaves it to the general parser.
 
 use std::net::Ipv6Addr;
 

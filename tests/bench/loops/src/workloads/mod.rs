@@ -75,9 +75,12 @@ impl Workload {
                 rules.iter_mut().step_by(4).for_each(|rule| rule.action = Action::Drop);
                 Self::varied(rules, Action::Drop)
             }
-            FilterHostile => {
-                Self::judged(hostile::rules(), Action::Allow, [&hostile::flows(); 2], Flow::header)
-            }
+            FilterHostile => Self::judged(
+                hostile::rules(),
+                Action::Allow,
+                [&hostile::flows(); 2],
+                Flow::header_with_options,
+            ),
             Firewall | DpdkAclFirewall => {
                 let rules = firewall::rules();
                 let flows = firewall::flows(&rules);
