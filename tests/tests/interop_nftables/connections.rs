@@ -17,12 +17,12 @@ rule = [
 /// Linux tracks all that it accepts, so a mark tells the connections of the tracking rules.
 const NFTABLES: &str = "
     ct mark 1 ct state established,related accept
-    iif eth0 meta l4proto { 6, 17 } th dport 80 ct state new ct mark set 1 accept
-    iif eth0 icmp type echo-request ct state new ct mark set 1 accept
-    iif eth0 icmpv6 type echo-request ct state new ct mark set 1 accept
+    iif eth0 meta l4proto { 6, 17 } th dport 80 ct mark set 1 accept
+    iif eth0 icmp type echo-request ct mark set 1 accept
+    iif eth0 icmpv6 type echo-request ct mark set 1 accept
     iif eth0 meta l4proto { 6, 17 } th dport 81 accept";
 
-/// What it shows, its steps, and their signs as [`compare`] gives them.
+/// What it shows, its steps, and their signs as [`compare`] gives them. Any after a space are IPv6's.
 ///
 /// A step starts with `>` from the client or `<` from the server. Then come TCP flags or another
 /// kind of packet, and the words that [`Exchange::step`] knows. `open` is the handshake.
@@ -41,22 +41,22 @@ const SCRIPTS: &[Script] = &[
         "++++++++++",
     ),
     ("the server refuses", "> syn; < rst ack; open", "+++++"),
-    ("the server resets", "open; < rst ack; < ack data", "++++?"),
-    ("the client resets", "open; > rst; < ack data", "++++?"),
-    ("the server opens", "< syn; > syn ack; < ack", "---"),
+    ("the server resets", "open; < rst ack; < ack data", "+++++"),
+    ("the client resets", "open; > rst; < ack data", "+++++"),
+    ("the server opens", "< syn; > syn ack; < ack", "-+-"),
     ("the server answers nothing", "< syn ack; < ack; < rst; < fin ack", "----"),
     ("both open at once", "> syn; < syn; > syn ack again; < syn ack again; < ack data", "+++++"),
-    ("data before the handshake", "> syn; < ack data", "+-"),
-    ("a SYN from the server", "open; < syn; < ack data", "+++?+"),
-    ("no handshake", "> ack data; < ack data", "??"),
-    ("a stray FIN and RST", "> fin ack; > rst; < ack", "---"),
+    ("data before the handshake", "> syn; < ack data", "++"),
+    ("a SYN from the server", "open; < syn; < ack data", "+++-+"),
+    ("no handshake", "> ack data; < ack data", "++"),
+    ("a stray FIN and RST", "> fin ack; > rst; < ack", "++-"),
     ("impossible flags", "open; < syn fin; < syn rst; < fin; < psh; < ack data", "+++----+"),
-    ("impossible flags first", "> syn fin; < syn ack", "--"),
-    ("data outside the window", "open; < ack data wild; < ack data", "+++?+"),
-    ("a RST outside the window", "open; < rst wild; < ack data; > ack data", "+++?++"),
+    ("impossible flags first", "> syn fin; < syn ack", "+-"),
+    ("data outside the window", "open; < ack data wild; < ack data", "+++r+"),
+    ("a RST outside the window", "open; < rst wild; < ack data; > ack data", "+++r++"),
     ("another port", "open; < ack data stray", "+++-"),
-    ("the wrong side", "open; < ack data astray", "+++?"),
-    ("another VLAN", "open; < ack data tagged", "+++?"),
+    ("the wrong side", "open; < ack data astray", "+++n"),
+    ("another VLAN", "open; < ack data tagged", "+++n"),
     ("options", "> syn options; < syn ack options; > ack", "+++"),
     ("TCP that no rule tracks", "> syn untracked; < syn ack untracked", "+-"),
     ("UDP both ways", "> udp; < udp; < udp; > udp; < udp stray", "++++-"),
@@ -72,7 +72,7 @@ const SCRIPTS: &[Script] = &[
     ("an error about a ping", "> ping; < expired router", "++"),
     ("an error about nothing", "> udp; > udp stray unsent; < unreachable", "+-"),
     ("an error to a third host", "> udp; < unreachable elsewhere", "+-"),
-    ("a redirect", "> udp; < redirect router", "+?"),
+    ("a redirect", "> udp; < redirect router", "+n +-"),
     ("UDP in fragments", "> udp long; < udp long; > udp long", "+++"),
     ("ping in fragments", "> ping long; < pong long", "++"),
     ("TCP in fragments", "open; < ack long; > ack long", "+++++"),
@@ -189,7 +189,8 @@ fn verdicts_on_scripted_connections_are_the_same_but_for_the_known_differences()
             let (mut exchange, start) = (Exchange::new(number, ipv6), steps.len());
             let text = text.replace("open", "> syn; < syn ack; > ack");
             steps.extend(text.split("; ").filter_map(|step| exchange.step(step)));
-            scripts.push((what, ipv6, expected, start..steps.len()));
+            let (for_ipv4, for_ipv6) = expected.split_once(' ').unwrap_or((expected, expected));
+            scripts.push((what, ipv6, if ipv6 { for_ipv6 } else { for_ipv4 }, start..steps.len()));
         }
     }
     let trial = Trial { ours: OURS.into(), nftables: Ruleset::on_bridge(NFTABLES), steps };

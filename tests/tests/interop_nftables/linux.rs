@@ -28,12 +28,19 @@ pub struct Ruleset(String);
 
 impl Ruleset {
     /// A wire. Unlike Linux's bridge, it also carries the frames that are meant for one link.
+    ///
+    /// At this hook Linux misreads a long IPv6 frame whose header the driver has left in a page.
+    /// The first chain rewrites that header's last byte with itself, which brings it within reach.
     pub fn on_wire(sets: &str, rules: &str, policy: &str) -> Self {
         let hook = "type filter hook ingress devices = { eth0, eth1 } priority";
         Self(format!(
             "flush ruleset
             table netdev wire {{
                 {sets}
+                chain first {{
+                    {hook} -1
+                    meta protocol ip6 @nh,312,8 set @nh,312,8
+                }}
                 chain rules {{
                     {hook} 0; policy {policy}
                     meta protocol 0x88b6 accept

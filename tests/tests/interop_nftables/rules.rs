@@ -12,6 +12,10 @@ use crate::{Step, Trial, compare};
 /// A rule's keys, and the same for nftables, where `;` parts the rules that it takes.
 type Pair = (&'static str, &'static str);
 
+/// What `WHOLE` stands for, in a rule each. nftables would read a later fragment's data as a header.
+const NOT_LATER: [&str; 3] =
+    ["ip frag-off & 0x1fff == 0", "meta protocol ip6 exthdr frag missing", "frag frag-off 0"];
+
 const ON_CAPTURES: &[Pair] = &[
     ("vlan = [19, 2001]", "vlan id { 19, 2001 }"),
     ("destination_port = [2049, 4789]", "PORTS th dport { 2049, 4789 }"),
@@ -37,10 +41,10 @@ const ON_RANDOM_PACKETS: &[Pair] = &[
         "port = '01:00.1'\nprotocol = 'tcp'\ndestination_port = [22, '80-82']",
         "iif eth1 tcp dport { 22, 80-82 }",
     ),
-    ("tcp_flags = 'syn,!ack'", "tcp flags & (syn | ack) == syn"),
+    ("tcp_flags = 'syn,!ack'", "WHOLE tcp flags & (syn | ack) == syn"),
     (
         "tcp_flags = ['fin,urg', 'rst']",
-        "tcp flags & (fin | urg) == fin | urg; tcp flags & rst == rst",
+        "WHOLE tcp flags & (fin | urg) == fin | urg; WHOLE tcp flags & rst == rst",
     ),
     ("icmp_type = 'echo-request'", "icmp type echo-request; icmpv6 type echo-request"),
     ("protocol = 'icmpv6'\nicmp_type = [1, 2]", "icmpv6 type { 1, 2 }"),
@@ -83,7 +87,11 @@ fn trial(set: &[String; 2], rules: &[(Pair, bool)], steps: &[Step]) -> Trial {
         let [action, verdict] = words(allows);
         ours += &format!("[[rule]]\naction = '{action}'\n{keys}\n");
         let matches = matches.replace("PORTS", "meta l4proto { 6, 17, 132 }");
-        theirs.extend(matches.split(';').map(|matches| format!("{matches} {verdict}\n")));
+        for matches in matches.split(';') {
+            let guards = if matches.contains("WHOLE") { &NOT_LATER[..] } else { &[""] };
+            let rule = |guard: &&str| format!("{} {verdict}\n", matches.replace("WHOLE", guard));
+            theirs.extend(guards.iter().map(rule));
+        }
     }
     let [our_set, their_set] = if ours.contains('@') { set.clone() } else { Default::default() };
     let nftables = Ruleset::on_wire(&their_set, &theirs, policy);

@@ -8,8 +8,8 @@ use ringfence_tests::ringfence;
 
 use crate::{Built, Facts, releases};
 
-/// Each setting in force, defaults included, with the table that it is in. An error if refused.
-fn meaning(mut program: Command, file: &[u8], command_line: &str) -> Result<Facts, String> {
+/// What `check` prints. An error if refused.
+fn spell_out(mut program: Command, file: &[u8], command_line: &str) -> Result<String, String> {
     let path = tempfile::NamedTempFile::new().unwrap();
     fs::write(&path, file).unwrap();
     program.arg("check").arg(path.path());
@@ -18,8 +18,12 @@ fn meaning(mut program: Command, file: &[u8], command_line: &str) -> Result<Fact
     if !output.status.success() {
         return Err(String::from_utf8_lossy(&output.stderr).into());
     }
+    Ok(String::from_utf8(output.stdout).unwrap())
+}
+
+/// Each setting in force, defaults included, with the table that it is in.
+fn settings(printed: &str) -> Facts {
     let (mut facts, mut table, mut counts) = (Facts::new(), String::new(), HashMap::new());
-    let printed = String::from_utf8(output.stdout).unwrap();
     for line in printed.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if line.starts_with('[') {
             let number = counts.entry(line).and_modify(|count| *count += 1).or_insert(1);
@@ -28,18 +32,30 @@ fn meaning(mut program: Command, file: &[u8], command_line: &str) -> Result<Fact
             facts.insert(format!("{table}{line}"));
         }
     }
-    Ok(facts)
+    facts
 }
 
 /// Compares the meanings, if the release accepted this. Tells whether it did.
 #[track_caller]
 fn compare(built: &Built, file: impl AsRef<[u8]>, command_line: &str) -> bool {
     let file = file.as_ref();
-    let Ok(released) = meaning(built.ringfence(), file, command_line) else { return false };
-    let today = meaning(ringfence(), file, command_line).unwrap_or_else(|error| {
-        panic!("{error}in: {}\nwith: {command_line}", String::from_utf8_lossy(file))
-    });
-    built.assert_kept(&released, &today);
+    let Ok(printed) = spell_out(built.ringfence(), file, command_line) else { return false };
+    let today = |file: &[u8], command_line| {
+        settings(&spell_out(ringfence(), file, command_line).unwrap_or_else(|error| {
+            panic!("{error}in: {}\nwith: {command_line}", String::from_utf8_lossy(file))
+        }))
+    };
+    // Release 0.1 prints these as numbers, and later ones by name where they have one.
+    let is_named =
+        |fact: &String| fact.contains(": protocol = ") || fact.contains(": ethertype = ");
+    let (numbers, mut released): (Facts, Facts) =
+        settings(&printed).into_iter().partition(is_named);
+    if !numbers.is_empty() {
+        let names: Facts = today(printed.as_bytes(), "").into_iter().filter(is_named).collect();
+        assert_eq!(names.len(), numbers.len());
+        released.extend(names);
+    }
+    built.assert_kept(&released, &today(file, command_line));
     true
 }
 

@@ -138,14 +138,18 @@ fn every_command_route_metric_and_field_of_a_running_box_is_kept() {
         let machine = machine.memory_mib(256).args(MANAGEMENT_PORT).allow_reboots();
         let lab = boot(machine.config(EVERYTHING));
         lab.wait_until_forwarding().unwrap();
+        // There is no latency until one of the generator's frames has come back.
+        lab.port(5).send(&lab.port(4).expect().unwrap()).unwrap();
         lab
     };
     for built in releases() {
         let folder = tempfile::tempdir().unwrap();
         let lab = start(Machine::new(Boot::Kernel(built.image(folder.path()))));
         let menu = Menu::of(&lab);
-        let released = facts(&lab, &menu);
+        let mut released = facts(&lab, &menu);
         drop(lab);
+        // Release 0.1 called the link of an unused port down, which tripped alerts.
+        released.retain(|fact| !(fact.starts_with("ringfence_link_") && fact.contains("04:00.1")));
         let expected = [
             "`iommu` is answered",
             "GET /healthz: HTTP/1.1 200 OK",

@@ -180,6 +180,9 @@ fn a_connection_is_established_only_by_an_end_that_saw_the_answer() {
 fn a_connection_from_before_the_boot_is_picked_up_from_the_side_that_may_open_one() {
     each_way(ANYTHING_OUT, TCP, |wall, packet| {
         let [ours, theirs] = [packet.segment(ACK, [7, 9]), packet.reversed().segment(ACK, [9, 7])];
+        for flags in [SYN | ACK, FIN | ACK, RST] {
+            assert!(wall.out(&ours.segment(flags, [7, 9])) && wall.states().is_empty());
+        }
         assert!(!wall.back(&theirs) && wall.out(&ours) && wall.back(&theirs));
         assert_eq!(wall.states(), ["established"]);
     });

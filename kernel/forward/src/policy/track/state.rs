@@ -67,9 +67,9 @@ impl Event {
     pub fn opens(self) -> Option<State> {
         match self {
             Self::Syn => Some(State::SynSent),
-            Self::SynAck | Self::Data | Self::Fin => Some(State::Unanswered),
+            Self::Data => Some(State::Unanswered),
             Self::EchoRequest => Some(State::Ping),
-            Self::Reset | Self::EchoReply => None,
+            Self::SynAck | Self::Fin | Self::Reset | Self::EchoReply => None,
         }
     }
 }
