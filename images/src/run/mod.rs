@@ -115,7 +115,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ("--replay", arguments.replay.as_deref()),
         arguments.image.input(),
     ])?;
+    if let Some(capture) = &arguments.capture {
+        inputs.keep_from("--capture", capture)?;
+    }
     let settings = Settings::load(&arguments)?;
+    // Only now is it known which lists are inputs too.
     if let Some(capture) = &arguments.capture {
         inputs.and_lists(&settings.config.lists).keep_from("--capture", capture)?;
     }

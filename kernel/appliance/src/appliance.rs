@@ -82,6 +82,7 @@ impl Appliance {
                     Err(Problem(problem)) => {
                         let parts = assembly.build(jobs::plan_after_refusal(config));
                         if let Err(Problem(why)) = &parts
+                            && config.management.is_some()
                             && *why != problem
                         {
                             log::error!("no management port: {why}");

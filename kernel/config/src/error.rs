@@ -24,7 +24,9 @@ impl core::error::Error for Error {}
 
 /// The refusal of a file that this machine has no room to read.
 pub(crate) fn no_room(full: HeapFull) -> Error {
-    Error(full.explain("reading the file", "use fewer [[rule]] tables and shorter comments"))
+    Error(
+        full.explain("reading the file", "use fewer [[rule]] tables, [[set]] entries and comments"),
+    )
 }
 
 /// Where something was written.

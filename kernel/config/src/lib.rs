@@ -45,6 +45,8 @@ pub use sets::{AddressSet, MAX_LIST_BYTES, MAX_SET_PREFIXES, SetFiles, pack};
 
 use alloc::format;
 
+use ringfence_types::heap;
+
 use document::Document;
 use error::Place;
 
@@ -52,6 +54,8 @@ use error::Place;
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 /// The largest file with those entries. A caller need not fetch more than one byte beyond it.
 pub const MAX_FILE_BYTES_WITH_SETS: usize = 128 << 20;
+/// A byte of Windows-1252 may take three in UTF-8.
+const MOST_DECODED_BYTES: usize = 3 * MAX_FILE_BYTES;
 /// What [`recover`] reads if there is no room for more. Its keys stand above the first table.
 const FILE_HEAD_BYTES: usize = 16 * 1024;
 
@@ -64,8 +68,12 @@ pub fn load_full(
 ) -> Result<FullConfig, Error> {
     let file = file.unwrap_or_default();
     let start = file.get(..MAX_FILE_BYTES).filter(|start| start.len() < file.len());
-    if let Some(start) = start.filter(|start| !may_be_large(start)) {
-        return Err(too_large(start));
+    if let Some(start) = start {
+        // A start that there is no room to decode must not pass for one without sets.
+        heap::check([MOST_DECODED_BYTES]).map_err(error::no_room)?;
+        if !may_be_large(start) {
+            return Err(too_large(start));
+        }
     }
     if file.len() > MAX_FILE_BYTES_WITH_SETS {
         let limit = MAX_FILE_BYTES_WITH_SETS >> 20;

@@ -132,32 +132,3 @@ fn the_tco_timer_restarts_a_box_whose_forwarding_core_hangs() {
 fn the_watchdog_in_wdat_restarts_a_box_whose_boot_core_hangs() {
     assert_watchdog_recovers(wired().args(["-machine", "wdat=on"]), "ACPI WDAT", 0);
 }
-
-#[test]
-#[ignore]
-fn tmp_sweep() {
-    let config = std::fs::read(std::env::var("CFG").unwrap()).unwrap();
-    let config =
-        [config, rules::wide(std::env::var("RULES").unwrap().parse().unwrap()).into_bytes()]
-            .concat();
-    for mib in std::env::var("MIBS").unwrap().split(' ') {
-        let lab = boot(wired().memory_mib(mib.parse().unwrap()).config(config.clone()));
-        let end = std::time::Instant::now() + std::time::Duration::from_secs(15);
-        let keys = ["not forwarding", "] ready", "panic", "halted", "restarting"];
-        while std::time::Instant::now() < end
-            && !keys.iter().any(|k| lab.console().transcript().contains(k))
-        {
-            std::thread::sleep(std::time::Duration::from_millis(100));
-        }
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        let t = lab.console().transcript();
-        let alive = (t.contains("not forwarding") || t.contains("] ready"))
-            && lab.console().status().is_ok();
-        println!(
-            "{mib}: alive={alive} {:?}",
-            t.lines()
-                .filter(|l| l.contains("memory") || keys.iter().any(|k| l.contains(k)))
-                .collect::<Vec<_>>()
-        );
-    }
-}

@@ -59,7 +59,10 @@ fn the_screen_and_each_command_show_a_running_box() {
     let file = lab.folder().join("ringfence.toml");
     std::fs::write(&file, CONFIG).unwrap();
     let (checked, in_force) = (ringfence().arg("check").arg(file).succeeds(), reply("config"));
-    assert_eq!(checked.split_once('\n').unwrap().1, in_force);
+    assert!(
+        checked.lines().skip_while(|line| line.starts_with('#')).eq(in_force.lines()),
+        "{in_force}"
+    );
 
     lab.set_link(1, false).unwrap();
     wait_for_screen(&lab, &[" DEGRADED ", "following", "01:00.1, down", "link down"]);
