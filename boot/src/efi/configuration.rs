@@ -142,12 +142,7 @@ fn as_initrd(firmware: &Firmware, search: &mut Search) -> bool {
 /// Returns whether the search has ended.
 fn on_volume(volume: &Volume, name: &str, search: &mut Search) -> bool {
     let fetch = |name: &str, into: &mut [u8]| volume.read(name, into);
-    let mut ended = search.read("", name, fetch);
-    if !ended {
-        // Sets without their configuration show that the box was meant to filter.
-        search.read_sets("", name, fetch);
-        ended = search.info.configuration.is_some();
-    }
+    let ended = search.read("", name, fetch) || search.read_stray_sets("", name, fetch);
     match volume.lookalike(name, SEARCH_DEPTH) {
         Ok(Some(other)) => search.info.note_lookalike(other.escape_debug()),
         Err(failure) if !ended => {

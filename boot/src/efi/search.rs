@@ -91,8 +91,12 @@ impl Search<'_> {
     /// that has ended the search, with the file or with an error.
     pub fn read(&mut self, folder: impl Display, name: &str, mut fetch: impl Fetch) -> bool {
         let ended = self.read_alone(&folder, name, &mut fetch);
-        if self.info.configuration.is_some() {
-            self.read_sets(folder, name, fetch);
+        // Only the configuration knows whether it needs them, so a failure is left for it to judge.
+        if self.info.configuration.is_some()
+            && let Err(failure) = self.append_sets(&folder, name, fetch)
+        {
+            let [stem, ending] = names::sets_of(name);
+            self.info.note(format_args!("{folder}{stem}{ending}: {failure}"));
         }
         ended
     }
@@ -110,14 +114,30 @@ impl Search<'_> {
         true
     }
 
-    /// Only the configuration knows whether it needs them, so a failure is left for it to judge.
-    pub fn read_sets(&mut self, folder: impl Display, configuration: &str, fetch: impl Fetch) {
+    /// Reads the sets of the absent configuration `name`, since they show that the box was meant to
+    /// filter. Returns whether that has ended the search.
+    pub fn read_stray_sets(&mut self, folder: impl Display, name: &str, fetch: impl Fetch) -> bool {
+        if let Err(failure) = self.append_sets(&folder, name, fetch) {
+            let [stem, ending] = names::sets_of(name);
+            self.info.refuse(format_args!("{folder}{stem}{ending}: {failure}"));
+            return true;
+        }
+        self.info.configuration.is_some()
+    }
+
+    /// Their absence is no failure.
+    fn append_sets(
+        &mut self,
+        folder: impl Display,
+        configuration: &str,
+        fetch: impl Fetch,
+    ) -> Result<(), Failure> {
         let [stem, ending] = names::sets_of(configuration);
         let mut name = ArrayString::<{ crate::MESSAGE_LIMIT }>::new();
-        let named = write!(name, "{stem}{ending}").map_err(|_| Failure::LongName);
-        match named.and_then(|()| self.append(&folder, &name, fetch)) {
-            Ok(()) | Err(Failure::Absent) => {}
-            Err(failure) => self.info.note(format_args!("{folder}{name}: {failure}")),
+        write!(name, "{stem}{ending}").map_err(|_| Failure::LongName)?;
+        match self.append(folder, &name, fetch) {
+            Err(Failure::Absent) => Ok(()),
+            read => read,
         }
     }
 
@@ -187,6 +207,11 @@ impl Search<'_> {
                 return;
             }
         }
+        for stem in [own[0].as_str(), STEM] {
+            if self.read_stray_sets(&folder, &join(stem, ".toml"), &mut fetch) {
+                return;
+            }
+        }
     }
 }
 
@@ -251,6 +276,14 @@ mod tests {
         assert_eq!(search(&files[..3], ""), (Some(OWN.into()), None, false));
         assert_eq!(search(&files, own_sets), (Some(OWN.into()), None, false));
         assert_eq!(search(&files[..2], "").0.unwrap(), "ringfence.tomlringfence.sets");
+    }
+
+    #[test]
+    fn sets_on_a_server_that_has_no_configuration_are_not_taken_for_nothing() {
+        for sets in ["ringfence-aa-bb-cc-0d-ee-ff.sets", "ringfence.sets"] {
+            assert_eq!(search(&[sets], ""), (Some(sets.into()), None, false));
+            assert_eq!(search(&[], sets), (None, None, true));
+        }
     }
 
     #[test]

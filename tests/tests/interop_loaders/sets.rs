@@ -97,6 +97,15 @@ fn each_network_loader_fetches_that_of_the_boxs_own_file() {
 
 #[test]
 #[ignore = "run by make interop"]
+fn a_server_that_has_lost_the_configuration_but_not_its_sets_gives_no_open_wire() {
+    let site = Site::new(100);
+    site.run("pxe tree --config box.toml");
+    fs::remove_file(site.path("tree/ringfence.toml")).unwrap();
+    assert_refuses(&netboot(&site.path("tree"), UEFI), "came without the configuration");
+}
+
+#[test]
+#[ignore = "run by make interop"]
 fn http_boot_fetches_it() {
     if is_root_or_skip(http::PURPOSE) {
         let site = Site::new(ADDRESSES);
