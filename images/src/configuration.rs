@@ -1,12 +1,12 @@
 //! Reads a configuration and the lists that it names, exactly as the box would.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
-use ringfence_config::{FullConfig, MAX_FILE_BYTES, MAX_FILE_BYTES_WITH_SETS};
+use anyhow::{Context, Result, ensure};
+use ringfence_config::{FullConfig, MAX_FILE_BYTES, MAX_FILE_BYTES_WITH_SETS, pack};
 
-use crate::lists::Lists;
+use crate::lists::{Lists, Sources};
 use crate::{input, stdio, stick};
 
 /// A configuration that is valid.
@@ -16,8 +16,7 @@ pub struct Configuration {
     pub meaning: FullConfig,
     /// What the box needs of the lists, or nothing if none is named.
     pub pack: Vec<u8>,
-    /// The files that the lists were read from.
-    pub lists: Vec<PathBuf>,
+    pub sources: Sources,
 }
 
 impl Configuration {
@@ -37,6 +36,9 @@ impl Configuration {
             file = text;
             Lists::packed(pack)
         } else {
+            const INSTEAD: &str = "name the configuration that it was made from";
+            ensure!(!is_cd(&file), "{name} is a CD; {INSTEAD}, or mount it and name the one on it");
+            ensure!(pack::split(&file).1.is_none(), "{name} holds compiled sets; {INSTEAD}");
             if file.len() > MAX_FILE_BYTES
                 && ringfence_config::may_be_large(&file[..MAX_FILE_BYTES])
             {
@@ -64,7 +66,7 @@ impl Configuration {
     fn load(file: Vec<u8>, command_line: &str, mut lists: Lists) -> Result<Self> {
         let meaning =
             ringfence_config::load_full(Some(&file), command_line, &mut |name| lists.get(name))?;
-        Ok(Self { file, meaning, pack: lists.pack()?, lists: lists.into_paths() })
+        Ok(Self { file, meaning, pack: lists.pack()?, sources: lists.into_sources() })
     }
 
     /// Its meaning as a file that a box takes, if need be with no spare space in its rules.
@@ -80,8 +82,13 @@ impl Configuration {
 
     /// Only the parser knows how much of a long file is the entries of sets, which are not counted.
     fn fits(&self, text: &str) -> bool {
-        let mut lists = |name: &str| ringfence_config::pack::read(Some(&self.pack), name);
+        let mut lists = |name: &str| pack::read(Some(&self.pack), name);
         text.len() <= MAX_FILE_BYTES
             || ringfence_config::load_full(Some(text.as_bytes()), "", &mut lists).is_ok()
     }
+}
+
+/// ISO 9660's first volume descriptor is in sector 16, of 2,048 bytes.
+fn is_cd(start: &[u8]) -> bool {
+    start.get(16 * 2048..).is_some_and(|rest| rest.starts_with(b"\x01CD001\x01"))
 }

@@ -1,6 +1,7 @@
 //! Finds the lists of addresses that a configuration's sets name.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,7 +15,15 @@ use crate::{input, stdio};
 pub struct Lists {
     source: Source,
     found: BTreeMap<String, Arc<AddressSet>>,
-    paths: Vec<PathBuf>,
+    sources: Sources,
+}
+
+/// The files that lists were read from.
+#[derive(Default)]
+pub struct Sources {
+    pub lists: Vec<PathBuf>,
+    /// The pack that stood in for a list that is not there.
+    pub pack: Option<PathBuf>,
 }
 
 enum Source {
@@ -29,10 +38,18 @@ pub fn pack_path(path: &Path) -> PathBuf {
     )
 }
 
+/// Whether `path` names a stream or a device, beside which no file belongs.
+pub fn has_no_folder(path: &Path) -> bool {
+    stdio::is_dash(path)
+        || path.starts_with("/dev/fd")
+        || path == "/dev/stdin"
+        || path.metadata().is_ok_and(|file| file.file_type().is_block_device())
+}
+
 impl Lists {
     /// The lists beside a configuration. One that is piped in has them in the current folder.
     pub fn beside(configuration: &Path) -> Self {
-        let is_piped = configuration.starts_with("/dev/fd") || configuration == "/dev/stdin";
+        let is_piped = has_no_folder(configuration);
         Self::new(Source::Beside(if is_piped { "-".into() } else { configuration.into() }))
     }
 
@@ -42,7 +59,7 @@ impl Lists {
     }
 
     fn new(source: Source) -> Self {
-        Self { source, found: BTreeMap::new(), paths: Vec::new() }
+        Self { source, found: BTreeMap::new(), sources: Sources::default() }
     }
 
     pub fn get(&mut self, name: &str) -> Result<Arc<AddressSet>, String> {
@@ -51,12 +68,8 @@ impl Lists {
         }
         let set = match &self.source {
             Source::Pack(held) => pack::read(held.as_deref(), name)?,
-            Source::Beside(configuration) => {
-                let (set, path) =
-                    read(configuration, name).map_err(|error| format!("{error:#}"))?;
-                self.paths.push(path);
-                set
-            }
+            Source::Beside(configuration) => read(configuration, name, &mut self.sources)
+                .map_err(|error| format!("{error:#}"))?,
         };
         self.found.insert(name.into(), set.clone());
         Ok(set)
@@ -71,14 +84,13 @@ impl Lists {
             .map_err(|cause| anyhow!(cause))
     }
 
-    /// The lists' own files, of those that were read from one.
-    pub fn into_paths(self) -> Vec<PathBuf> {
-        self.paths
+    pub fn into_sources(self) -> Sources {
+        self.sources
     }
 }
 
 /// A PXE tree and a mounted stick have only the pack, which then stands in for the list.
-fn read(configuration: &Path, name: &str) -> Result<(Arc<AddressSet>, PathBuf)> {
+fn read(configuration: &Path, name: &str, sources: &mut Sources) -> Result<Arc<AddressSet>> {
     let folder = configuration.parent().unwrap_or(configuration);
     // With no folder before it, a list named `-` would be standard input.
     let path = folder.join(if stdio::is_dash(Path::new(name)) { "./-" } else { name });
@@ -92,9 +104,19 @@ fn read(configuration: &Path, name: &str) -> Result<(Arc<AddressSet>, PathBuf)> 
             path.display(),
             packed.display()
         ));
-        return Ok((set, path));
+        sources.pack = Some(packed);
+        return Ok(set);
     }
     let list = input::read(&path, (MAX_LIST_BYTES >> 20) as u64, "a list of addresses")?;
-    let set = AddressSet::from_list(&list).with_context(|| path.display().to_string())?;
-    Ok((set.into(), path))
+    let (set, doubt) =
+        AddressSet::from_list_with_doubt(&list).with_context(|| path.display().to_string())?;
+    if let Some(line) = doubt {
+        stdio::warn(format_args!(
+            "{}: line {line}: only the first address on a line counts; write a range, a mask or \
+             several addresses as prefixes such as 192.0.2.0/24, one on each line",
+            path.display()
+        ));
+    }
+    sources.lists.push(path);
+    Ok(set.into())
 }

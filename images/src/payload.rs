@@ -84,7 +84,8 @@ impl Arguments {
     pub fn load(&self, what: &str, output: &Path) -> Result<Payload> {
         self.inputs()?.keep_from(what, output)?;
         let read = self.configuration()?;
-        self.inputs()?.and_lists(&read.lists).keep_from(what, output)?;
+        let inputs = self.inputs()?.and_lists(&read.sources.lists);
+        inputs.and_pack(read.sources.pack.as_deref()).keep_from(what, output)?;
         Ok(Payload { image: self.image.load()?, config: read.file, pack: read.pack })
     }
 

@@ -15,14 +15,14 @@ pub struct Arguments {
     #[arg(value_name = "FILE")]
     config: PathBuf,
 
-    /// The file to write, or - for standard output [default: FILE, with .sets for .toml]
+    /// The file to write, or - for standard output [default: FILE, with .sets for .toml; ringfence.sets for a stick or a pipe]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
 }
 
 pub fn run(Arguments { config, output }: Arguments) -> Result<()> {
     let beside =
-        if stdio::is_dash(&config) { pack::NAME.into() } else { lists::pack_path(&config) };
+        if lists::has_no_folder(&config) { pack::NAME.into() } else { lists::pack_path(&config) };
     let output = output.unwrap_or(beside);
     let read = Configuration::read(&config, "")?;
     ensure!(
@@ -31,7 +31,7 @@ pub fn run(Arguments { config, output }: Arguments) -> Result<()> {
         input::name(&config)
     );
     let inputs = Inputs::new([("the configuration", Some(&*config))])?;
-    inputs.and_lists(&read.lists).keep_from("--output", &output)?;
+    inputs.and_lists(&read.sources.lists).keep_from("--output", &output)?;
     replace::write(&output, &read.pack)?;
     let size = read.pack.len().div_ceil(1024);
     stdio::note(format_args!("wrote {} ({size} KiB)", replace::name(&output)));

@@ -1,7 +1,7 @@
 //! Checks the configurations that lie in a tree, and warns of those that no box would get.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ringfence_boot::names;
@@ -15,9 +15,17 @@ use crate::{stdio, sysfs};
 const LONGEST_FOLDER: usize = 78;
 const READABLE_BY_ALL: u32 = 0o004;
 
-/// Returns the pack of each box that has a configuration of its own, by name. One that is not needed
-/// is empty.
-pub fn check(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
+/// A configuration's sets, as the tree is to hold them.
+pub struct Pack {
+    pub name: String,
+    /// Empty if the configuration names no list.
+    pub bytes: Vec<u8>,
+    /// The files that it was compiled from.
+    pub lists: Vec<PathBuf>,
+}
+
+/// Returns the pack of each box that has a configuration of its own.
+pub fn check(folder: &Path) -> Result<Vec<Pack>> {
     let mut packs = Vec::new();
     for path in sysfs::entries(folder).into_iter().filter(|path| !path.is_dir()) {
         let name = sysfs::name(&path);
@@ -37,7 +45,9 @@ pub fn check(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
             ));
         }
         if mac.is_some() {
-            packs.push((names::sets_of(&name).concat(), Configuration::read(&path, "")?.pack));
+            let read = Configuration::read(&path, "")?;
+            let name = names::sets_of(&name).concat();
+            packs.push(Pack { name, bytes: read.pack, lists: read.sources.lists });
         }
     }
     if folder.as_os_str().len() > LONGEST_FOLDER {

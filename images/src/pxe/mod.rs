@@ -13,6 +13,7 @@ use ringfence_lab::setup;
 use crate::configuration::Configuration;
 use crate::payload::{self, CONFIG_NAME, Payload};
 use crate::{efi, replace, stdio, sysfs};
+use fleet::Pack;
 
 /// What UEFI firmware is told to boot.
 pub const UEFI_FILE: &str = "ringfence.efi";
@@ -78,9 +79,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "{UEFI_FILE} in that folder is signed; name a signed image with --efi, or remove it first"
     );
     let mut packs = fleet::check(&folder)?;
-    packs.push((pack::NAME.into(), payload.pack.clone()));
-    let (unneeded, packs): (Files, Files) =
-        packs.into_iter().partition(|(_, pack)| pack.is_empty());
+    let lists = read.sources.lists;
+    packs.push(Pack { name: pack::NAME.into(), bytes: payload.pack.clone(), lists });
+    let inputs = packs.iter().fold(inputs, |inputs, pack| inputs.and_lists(&pack.lists));
+    let changes: Vec<_> = packs.iter().filter_map(|pack| pack_change(&folder, pack)).collect();
+    let (unneeded, packs): (Files, Files) = (packs.iter())
+        .map(|pack| (pack.name.clone(), pack.bytes.clone()))
+        .partition(|(_, bytes)| bytes.is_empty());
 
     let (servers, kept): (Vec<_>, Vec<_>) = (servers.into_iter())
         .partition(|(name, _)| arguments.network.is_given() || !folder.join(name).exists());
@@ -88,13 +93,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     files.extend(servers.iter().map(|(name, text)| ((*name).into(), text.clone().into())));
     // The tree's own configuration or image may be named as an input, and is then left as it is.
     files.retain(|(name, contents)| !holds(&folder.join(name), contents));
-    let inputs = inputs.and_lists(&read.lists);
     for (name, _) in files.iter().chain(&unneeded) {
         inputs.keep_from(&format!("the tree's {name}"), &folder.join(name))?;
     }
     write(&folder, &files)?;
 
     let mut lines = vec![image_change(old_image.as_deref(), &payload.image)];
+    lines.extend(changes);
     for (name, _) in unneeded.iter().filter(|(name, _)| folder.join(name).is_file()) {
         fs::remove_file(folder.join(name)).with_context(|| format!("cannot remove {name}"))?;
         lines.push(format!("{name} is removed, since its configuration names no list now."));
@@ -122,6 +127,13 @@ fn image_change(old: Option<&[u8]>, new: &[u8]) -> String {
         Some(old) if old == new => format!("{UEFI_FILE} is {version}, as before."),
         Some(old) => format!("{UEFI_FILE} is now {version}, in place of {}.", efi::describe(old)),
     }
+}
+
+/// Names the lists behind new sets, since one in the tree may be older than one that `--config` brought.
+fn pack_change(folder: &Path, Pack { name, bytes, lists }: &Pack) -> Option<String> {
+    let lists: Vec<_> = lists.iter().map(|path| path.display().to_string()).collect();
+    (!lists.is_empty() && !holds(&folder.join(name), bytes))
+        .then(|| format!("{name} is written anew, from {}.", lists.join(", ")))
 }
 
 fn how_to_serve(folder: &Path) -> Result<String> {

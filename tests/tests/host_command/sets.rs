@@ -33,6 +33,10 @@ fn a_list_is_found_beside_its_configuration_or_else_in_the_current_folder() {
     piped.current_dir(folder.path("site")).stdin(holding(CONFIG)).succeeds();
     assert_eq!(folder.read("piped"), folder.read("site/box.sets"));
 
+    let mut piped = folder.ringfence("sets /dev/stdin");
+    piped.current_dir(folder.path("site")).stdin(holding(CONFIG)).succeeds();
+    assert_eq!(folder.read("site/ringfence.sets"), folder.read("piped"));
+
     folder.write("plain.toml", "ring = 64");
     folder.ringfence("sets plain.toml").fails_saying(&["all that a box needs"]);
 }
@@ -55,6 +59,19 @@ fn each_command_names_a_bad_line_or_a_missing_list_and_writes_nothing() {
 }
 
 #[test]
+fn what_was_made_from_a_configuration_is_not_called_a_damaged_one() {
+    let folder = site("192.0.2.1");
+    folder.notes("sets site/box.toml");
+    folder.write("initrd", [CONFIG.as_bytes(), &folder.read("site/box.sets")].concat());
+    folder.write("cd", [&[0; 32768][..], b"\x01CD001\x01", &[0; 1 << 20]].concat());
+    for (name, words) in
+        [("site/box.sets", "compiled sets"), ("initrd", "compiled sets"), ("cd", "is a CD")]
+    {
+        folder.ringfence(&format!("check {name}")).fails_saying(&[words, "was made from"]);
+    }
+}
+
+#[test]
 fn no_output_overwrites_a_list() {
     let folder = site("192.0.2.1");
     let commands = [
@@ -66,6 +83,50 @@ fn no_output_overwrites_a_list() {
     for command in commands {
         let line = format!("{command} site/lists/blocked.txt");
         folder.ringfence(&line).fails_saying(&["a set's `file`", "would be overwritten"]);
+    }
+}
+
+#[test]
+fn no_output_overwrites_the_only_copy_of_a_list() {
+    let folder = site("192.0.2.1");
+    folder.notes("sets site/box.toml");
+    fs::remove_file(folder.path("site/lists/blocked.txt")).unwrap();
+    for command in ["image -o", "flash -y", "run --replay - --capture"] {
+        let line = format!("{command} site/box.sets --config site/box.toml");
+        folder.ringfence(&line).fails_saying(&["the copy of a set's", "would be overwritten"]);
+    }
+}
+
+#[test]
+fn pxe_keeps_the_list_of_one_box_even_under_the_name_of_its_sets() {
+    let (folder, own) = (Folder::new(), "ringfence-52-54-00-12-34-56");
+    folder.notes("pxe .");
+    for name in [format!("{own}.sets"), "ringfence.sets".into()] {
+        folder.write(&format!("{own}.toml"), CONFIG.replace("lists/blocked.txt", &name));
+        folder.write(&name, "192.0.2.1");
+        folder.ringfence("pxe .").fails_saying(&["a set's `file`", "would be overwritten"]);
+        assert_eq!(folder.read(&name), b"192.0.2.1");
+    }
+}
+
+#[test]
+fn a_range_or_a_mask_that_is_ignored_draws_a_warning() {
+    let folder = site("");
+    for (line, is_doubted) in [
+        ("192.0.2.1 - 192.0.2.9", true),
+        ("192.0.2.0\t192.0.2.255\t24", true),
+        ("\"192.0.2.0\",\"255.255.255.0\"", true),
+        ("2001:db8:: /32", true),
+        ("192.0.2.0/24, 198.51.100.0/24", true),
+        ("192.0.2.0/24 198.51.100.1", false),
+        ("192.0.2.1 # 192.0.2.2", false),
+        ("192.0.2.1 // a scanner", false),
+        ("192.0.2.1,64500,2024/01/02", false),
+        (",,", false),
+    ] {
+        folder.write("site/lists/blocked.txt", format!("203.0.113.1\n{line}\n"));
+        let notes = folder.notes("check site/box.toml");
+        assert_eq!(notes.contains("blocked.txt: line 2: only the first"), is_doubted, "{line}");
     }
 }
 
@@ -131,6 +192,11 @@ fn a_tree_has_the_sets_of_each_configuration_and_keeps_them() {
     folder.notes("pxe tree --config site/box.toml");
     assert_eq!(prefixes(&folder.read(&format!("{own}.sets"))), ["2001:db8::/32"]);
     assert_eq!(prefixes(&folder.read("tree/ringfence.sets")), ["192.0.2.1/32"]);
+
+    let report = folder.ringfence("pxe tree").succeeds();
+    let list = folder.path("tree/lists/blocked.txt");
+    assert!(report.contains(&format!("ringfence.sets is written anew, from {}", list.display())));
+    assert_eq!(report.matches("written anew").count(), 1, "{report}");
 
     folder.write("tree/ringfence.toml", "# No rules.");
     assert!(folder.ringfence("pxe tree").succeeds().contains("ringfence.sets is removed"));

@@ -91,7 +91,14 @@ fn a_list_as_published_means_its_addresses() {
 
 #[test]
 fn a_bad_line_is_named_by_number() {
-    for bad in ["192.0.2.256", "192.0.2.0/33", "example.com", "192.0.2.1-192.0.2.9", "<html>"] {
+    for bad in [
+        "192.0.2.256",
+        "192.0.2.0/33",
+        "example.com",
+        "192.0.2.1-192.0.2.9",
+        "<html>",
+        ",192.0.2.1",
+    ] {
         let message = prefixes(format!("# list\r\n192.0.2.1\r\n{bad}\r\n")).unwrap_err();
         assert!(message.starts_with("line 3: ") && message.contains(bad), "{message}");
     }
