@@ -51,6 +51,8 @@ pub struct CopyLane {
     transmitters: Vec<BufferedTransmitter>,
     pipeline: Pipeline,
     batch_size: usize,
+    /// That of the receive queues.
+    simd: Simd,
 }
 
 impl CopyLane {
@@ -62,6 +64,7 @@ impl CopyLane {
             transmitters: Vec::new(),
             pipeline: Pipeline::default(),
             batch_size: batch_size.min(LARGEST_BATCH),
+            simd: Simd::BASELINE,
         }
     }
 
@@ -73,6 +76,7 @@ impl CopyLane {
 
     /// Adds one direction of a wire. Stages know its two `ports` by these numbers.
     pub fn join(&mut self, ports: [usize; 2], from: BufferedReceiver, to: TransmitterId) {
+        self.simd = from.simd();
         self.routes.push(Route {
             inputs: Vec::from([(ports[0], from)]),
             outputs: Box::new([Output::new(ports[1], false)]),
@@ -83,8 +87,8 @@ impl CopyLane {
 
     /// Joins `ports` in a bridge. Returns where the number of its stations is published.
     pub fn join_in_bridge(&mut self, table: MacTable, ports: Vec<BridgePort>) -> Watch<usize> {
-        let simd = ports.first().map_or(Simd::BASELINE, |first| first.receiver.simd());
-        let (bridge, stations) = BridgeStage::new(table, ports.len(), simd);
+        self.simd = ports.first().map_or(self.simd, |first| first.receiver.simd());
+        let (bridge, stations) = BridgeStage::new(table, ports.len(), self.simd);
         let mut route = Route {
             inputs: Vec::new(),
             outputs: ports.iter().map(|member| Output::new(member.port, false)).collect(),
@@ -109,21 +113,8 @@ impl CopyLane {
         self.pipeline = pipeline;
     }
 
-    #[inline(never)]
-    fn drop_ignored(&mut self) -> u32 {
-        let lengths = &mut self.pipeline.heads.lengths[..self.batch_size];
-        let drop_batch = |ignored: &mut BufferedReceiver| {
-            let count = ignored.look(lengths)?;
-            ignored.receiver.counters.count_drops(DropCause::Ignored, count.frames.into());
-            ignored.finish(count);
-            Some(count.frames)
-        };
-        self.ignored.iter_mut().filter_map(drop_batch).sum()
-    }
-}
-
-impl Lane for CopyLane {
-    fn poll(&mut self) -> u32 {
+    #[inline(always)]
+    fn poll_routes(&mut self) -> u32 {
         let mut frames = if self.ignored.is_empty() { 0 } else { self.drop_ignored() };
         let Self { routes, transmitters, pipeline, batch_size, .. } = self;
         for Route { inputs, outputs, first_transmitter, bridge } in routes {
@@ -154,6 +145,28 @@ impl Lane for CopyLane {
             }
         }
         frames
+    }
+
+    #[inline(never)]
+    fn drop_ignored(&mut self) -> u32 {
+        let lengths = &mut self.pipeline.heads.lengths[..self.batch_size];
+        let drop_batch = |ignored: &mut BufferedReceiver| {
+            let count = ignored.look(lengths)?;
+            ignored.receiver.counters.count_drops(DropCause::Ignored, count.frames.into());
+            ignored.finish(count);
+            Some(count.frames)
+        };
+        self.ignored.iter_mut().filter_map(drop_batch).sum()
+    }
+}
+
+impl Lane for CopyLane {
+    fn poll(&mut self) -> u32 {
+        self.simd.run(
+            self,
+            #[inline(always)]
+            |lane| lane.poll_routes(),
+        )
     }
 
     fn tend(&mut self, now: Duration) {

@@ -1,6 +1,7 @@
 //! Frame buffers as the CPU sees them: copied to and from, never borrowed.
 
 use crate::{DeviceReads, DeviceWrites, Direction, Pool, SLOT_REACH, Simd, copy};
+use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use core::ptr::NonNull;
 
 /// Evenly spaced buffers in a pool, indexed by a free-running cursor.
@@ -73,6 +74,18 @@ impl Slots<DeviceWrites> {
             eights.iter_mut().for_each(|eight| eight.iter_mut().for_each(&mut read));
             others.iter_mut().for_each(read);
             heads = rest;
+        }
+    }
+
+    /// Starts to fetch the first line of `count` slots from `slot` on. It takes whole eights only,
+    /// and stops where the slots wrap.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn prefetch(&self, slot: u32, count: usize) {
+        let mut row = self.row(slot);
+        for _ in 0..count.min(self.until_wrap(slot)) / 8 {
+            // SAFETY: a prefetch of any address is harmless, and every x86-64 CPU has SSE.
+            (0..8).for_each(|_| unsafe { _mm_prefetch::<_MM_HINT_T0>(row.take().cast()) });
         }
     }
 

@@ -48,7 +48,14 @@ impl BufferedReceiver {
         }
         match self.receiver.queue.scan(lengths) {
             BatchCount { frames: 0, .. } => self.look_at_one(lengths.first_mut()?),
-            count => Some(count),
+            count => {
+                // After a full batch more frames most likely wait, and their misses can overlap
+                // this one's work. Otherwise those lines are ones that the card has yet to write.
+                if count.frames as usize == lengths.len() {
+                    self.slots.prefetch(self.buffer_of(lengths.len()), lengths.len());
+                }
+                Some(count)
+            }
         }
     }
 
