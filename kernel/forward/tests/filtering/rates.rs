@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ringfence_forward::DropCause;
 
-use crate::packet::{ACK, Packet, SYN, TCP, UDP};
+use crate::packet::{ACK, FIN, Packet, RST, SYN, TCP, UDP};
 use crate::{Shared, simds};
 
 fn to_port(protocol: u8, from: u16, to: u16) -> Packet {
@@ -73,5 +73,18 @@ fn with_track_it_limits_what_opens_connections_and_pings_but_not_the_established
             let two = vec![packet.bytes(); 2];
             assert_eq!([(); 3].map(|()| core.run(0, &two).passed.len()), [2, 1, 0], "{packet:?}");
         }
+    }
+}
+
+#[test]
+fn resetting_its_own_unanswered_connection_gets_an_opener_past_no_rate() {
+    let file = "connections = 1000\nrule = [{action = 'allow', rate = 1, track = true}]";
+    let segment = |flags| to_port(TCP, 1, 80).segment(flags, [0; 2]);
+    for (simd, opening) in simds().into_iter().flat_map(|simd| [(simd, SYN), (simd, ACK)]) {
+        let mut core = Shared::of(file).core(simd);
+        assert!(core.passes(0, &segment(opening)) && core.passes(0, &segment(RST)));
+        let flood = [ACK, RST, FIN | ACK, SYN | ACK, SYN].map(|flags| segment(flags).bytes());
+        assert_eq!(core.run(0, &flood).dropped(DropCause::RateLimited), flood.len());
+        assert!(core.passes(1, &segment(SYN | ACK).reversed()), "an answer may cross the reset");
     }
 }

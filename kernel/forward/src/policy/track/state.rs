@@ -30,6 +30,8 @@ pub enum State {
     /// An established connection was reset. The reset may be forged, since windows are not followed.
     ResetFromOpener,
     ResetFromResponder,
+    /// The opener reset it before any answer, which earns it nothing.
+    Abandoned,
     Closed,
     Ping,
     /// Not a connection, but a packet whose first fragment has passed.
@@ -75,7 +77,7 @@ impl Event {
 }
 
 impl State {
-    const ALL: [Self; 12] = {
+    const ALL: [Self; 13] = {
         use State::*;
         [
             Unanswered,
@@ -87,6 +89,7 @@ impl State {
             TimeWait,
             ResetFromOpener,
             ResetFromResponder,
+            Abandoned,
             Closed,
             Ping,
             Fragments,
@@ -104,8 +107,11 @@ impl State {
             (_, _, Syn | EchoRequest) => return None,
             (Unanswered | FinFromOpener | FinFromResponder, Responder, SynAck) => SynReceived,
             (Established | FinFromOpener | FinFromResponder, _, Reset) => reset,
+            (Unanswered | SynSent, Opener, Reset) => Abandoned,
             (Unanswered | SynSent | SynReceived | TimeWait, _, Reset) => Closed,
-            (Unanswered | SynSent, Opener, _) | (SynSent, Responder, Fin) => return None,
+            (Unanswered | SynSent | Abandoned, Opener, _) | (SynSent, Responder, Fin) => {
+                return None;
+            }
             (Unanswered, Responder, Data) => Established,
             (SynReceived, Opener, Data | SynAck) if is_proven => Established,
             (SynReceived, Opener, Fin) if is_proven => fin,
@@ -124,10 +130,8 @@ impl State {
 
     /// Whether it ends in its time however many frames come, and a SYN may start it again.
     pub fn is_over(self) -> bool {
-        matches!(
-            self,
-            Self::TimeWait | Self::ResetFromOpener | Self::ResetFromResponder | Self::Closed
-        )
+        use State::*;
+        matches!(self, TimeWait | ResetFromOpener | ResetFromResponder | Abandoned | Closed)
     }
 
     /// The seconds that it lasts after a frame. RFC 5382 asks at least two hours for TCP, and RFC
@@ -140,7 +144,7 @@ impl State {
             Self::SynSent | Self::FinFromOpener | Self::FinFromResponder | Self::TimeWait => 120,
             Self::SynReceived => 60,
             Self::Unanswered | Self::Ping => 30,
-            Self::ResetFromOpener | Self::ResetFromResponder | Self::Closed => 10,
+            Self::ResetFromOpener | Self::ResetFromResponder | Self::Abandoned | Self::Closed => 10,
             Self::Fragments => 5,
         }
     }
@@ -153,7 +157,9 @@ impl State {
             Self::SynReceived => "syn-received",
             Self::FinFromOpener | Self::FinFromResponder => "half-closed",
             Self::TimeWait => "time-wait",
-            Self::ResetFromOpener | Self::ResetFromResponder | Self::Closed => "closed",
+            Self::ResetFromOpener | Self::ResetFromResponder | Self::Abandoned | Self::Closed => {
+                "closed"
+            }
             Self::Ping => "echo",
             Self::Fragments => "fragments",
         }
