@@ -1,10 +1,27 @@
-//! The usual spellings of PCI and MAC addresses.
+//! A port's PCI or MAC address, and the usual spellings of each.
 
 use alloc::vec::Vec;
+use core::fmt;
 
 use ringfence_types::{MacAddress, PciAddress};
 
-use crate::PortId;
+/// The two ways to select a port. Only the box can tell whether one of each means the same port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PortId {
+    /// By its place on the bus.
+    Pci(PciAddress),
+    /// By its burnt-in address.
+    Mac(MacAddress),
+}
+
+impl fmt::Display for PortId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pci(address) => address.fmt(f),
+            Self::Mac(address) => address.fmt(f),
+        }
+    }
+}
 
 /// What lshw and udev put before a PCI address.
 const PCI_PREFIXES: [&str; 3] = ["pci@", "pci-", "pci/"];

@@ -24,24 +24,27 @@ mod ports;
 mod prefix;
 mod protection;
 mod sets;
+mod span;
 mod syntax;
 mod value;
 mod write;
 
+pub use address::PortId;
 pub use choice::{Action, MirrorFrames, OnPanic, Protection, Rmrr, Vector};
 pub use compat::{PortRange, Rule, load};
 pub use decoding_warning::decoding_warning;
 pub use error::Error;
 pub use model::{
-    Bridge, Config, Console, FullConfig, Generator, Management, Mirror, NamedPort, PortId,
-    StaticAddress, Wire,
+    Bridge, Config, Console, FullConfig, Generator, Management, Mirror, NamedPort, StaticAddress,
+    Wire,
 };
 pub use policy::{
-    Condition, FilterRule, Key, MAX_RULES, MAX_SETS, NamedSet, Pattern, Policy, Rate, Span,
+    Condition, FilterRule, Key, MAX_RULES, MAX_SETS, NamedSet, Pattern, Policy, Rate,
 };
 pub use prefix::Prefix;
 pub use protection::{Buffers, ProtectionMode};
 pub use sets::{AddressSet, MAX_LIST_BYTES, MAX_SET_PREFIXES, SetFiles, pack};
+pub use span::Span;
 
 use alloc::format;
 

@@ -5,9 +5,9 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::net::{Ipv4Addr, SocketAddrV4};
 
-use ringfence_types::{MacAddress, PageSize, PciAddress};
+use ringfence_types::PageSize;
 
-use crate::{Action, MirrorFrames, OnPanic, Policy, Protection, Rmrr, Rule, Vector};
+use crate::{Action, MirrorFrames, OnPanic, Policy, PortId, Protection, Rmrr, Rule, Vector};
 
 /// Every setting of the box. The default is what an empty file means.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -108,24 +108,6 @@ impl Config {
     /// Whether wires must look at or copy their frames, for a filter or a mirror.
     pub fn inspects_frames(&self) -> bool {
         !self.rules.is_empty() || self.default_action == Action::Drop || self.mirror.is_some()
-    }
-}
-
-/// The two ways to select a port. Only the box can tell whether one of each means the same port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PortId {
-    /// By its place on the bus.
-    Pci(PciAddress),
-    /// By its burnt-in address.
-    Mac(MacAddress),
-}
-
-impl fmt::Display for PortId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pci(address) => address.fmt(f),
-            Self::Mac(address) => address.fmt(f),
-        }
     }
 }
 

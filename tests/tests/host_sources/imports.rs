@@ -7,9 +7,6 @@ use std::path::Path;
 use crate::modules::Crate;
 use crate::project;
 
-/// A rule's type lies beside its parser there, so the model and the parser import each other.
-const STILL_CIRCULAR: &str = "kernel/config";
-
 /// The imports that lie on a circle, each as `user -> used`.
 ///
 /// Siblings are compared, each with all that is inside it. A module and its own children are one
@@ -41,7 +38,7 @@ fn no_modules_of_a_no_std_library_import_each_other_in_a_circle() {
     let members: Vec<_> = members.unwrap().split('"').skip(1).step_by(2).collect();
 
     let mut circles = BTreeMap::new();
-    for member in members.into_iter().filter(|&member| member != STILL_CIRCULAR) {
+    for member in members {
         let root = project().join(member).join("src/lib.rs");
         if fs::read_to_string(&root).unwrap().contains("no_std") {
             circles.insert(member, circular_imports(&root));

@@ -86,7 +86,7 @@ impl FilterRule {
     }
 
     /// Why no frame could match, if that is plain from the rule alone.
-    pub(super) fn contradiction(&self) -> Option<&'static str> {
+    pub(crate) fn contradiction(&self) -> Option<&'static str> {
         let is_tag = |it: &Pattern| matches!(it, Pattern::Numbers(n, _) if VLAN_TAGS.contains(n));
         let has_prefix = self.names(Key::Source) || self.names(Key::Destination);
         let admits = |protocol: &u16| self.admits_number(Key::Protocol, *protocol);

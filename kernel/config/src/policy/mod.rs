@@ -1,11 +1,9 @@
 //! What the filter is asked to do: rules, the sets that they name, and the default.
 
 mod implied;
-pub(crate) mod read;
 mod span;
 mod warnings;
-mod words;
-mod write;
+pub(crate) mod words;
 
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -13,8 +11,6 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use ringfence_types::MacAddress;
-
-pub use span::Span;
 
 use crate::{Action, AddressSet, PortId, Prefix};
 

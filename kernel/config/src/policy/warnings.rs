@@ -11,9 +11,9 @@ use ringfence_types::heap::{self, HeapFull};
 use super::implied::Version;
 use super::span::big_endian;
 use super::words::{LATER_FRAGMENT, STEPPED_OVER};
-use super::{FilterRule, Key, Pattern, Policy, Span};
+use super::{FilterRule, Key, Pattern, Policy};
 use crate::error::Quoted;
-use crate::{Action, PortId};
+use crate::{Action, PortId, Span};
 
 impl Policy {
     /// Tells `warn` of each rule and set that will not do what its author probably meant.

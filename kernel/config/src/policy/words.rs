@@ -1,9 +1,9 @@
 //! The numbers that rules may give by name. They are IANA's and the IEEE's.
 
-pub(super) const IPV4: u16 = 0x0800;
-pub(super) const IPV6: u16 = 0x86dd;
-pub(super) const VLAN_TAGS: [u16; 3] = [0x8100, 0x88a8, 0x9100];
-pub(super) const ETHERTYPES: &[(&str, u64)] = &[
+pub(crate) const IPV4: u16 = 0x0800;
+pub(crate) const IPV6: u16 = 0x86dd;
+pub(crate) const VLAN_TAGS: [u16; 3] = [0x8100, 0x88a8, 0x9100];
+pub(crate) const ETHERTYPES: &[(&str, u64)] = &[
     ("ipv4", IPV4 as u64),
     ("ipv6", IPV6 as u64),
     ("arp", 0x0806),
@@ -14,12 +14,12 @@ pub(super) const ETHERTYPES: &[(&str, u64)] = &[
     ("ptp", 0x88f7),
 ];
 
-pub(super) const ICMP: u16 = 1;
-pub(super) const TCP: u16 = 6;
-pub(super) const UDP: u16 = 17;
-pub(super) const ICMPV6: u16 = 58;
-pub(super) const SCTP: u16 = 132;
-pub(super) const PROTOCOLS: &[(&str, u64)] = &[
+pub(crate) const ICMP: u16 = 1;
+pub(crate) const TCP: u16 = 6;
+pub(crate) const UDP: u16 = 17;
+pub(crate) const ICMPV6: u16 = 58;
+pub(crate) const SCTP: u16 = 132;
+pub(crate) const PROTOCOLS: &[(&str, u64)] = &[
     ("icmp", ICMP as u64),
     ("igmp", 2),
     ("tcp", TCP as u64),
@@ -33,11 +33,11 @@ pub(super) const PROTOCOLS: &[(&str, u64)] = &[
 ];
 
 /// The IPv6 extension headers that the filter steps over.
-pub(super) const STEPPED_OVER: [(u16, &str); 4] =
+pub(crate) const STEPPED_OVER: [(u16, &str); 4] =
     [(0, "hop-by-hop"), (43, "routing"), (44, "fragment"), (60, "destination options")];
 
-pub(super) const LATER_FRAGMENT: u16 = 2;
-pub(super) const FRAGMENTS: &[(&str, (u16, u16))] = &[
+pub(crate) const LATER_FRAGMENT: u16 = 2;
+pub(crate) const FRAGMENTS: &[(&str, (u16, u16))] = &[
     ("none", (0, 0)),
     ("first", (1, 1)),
     ("later", (LATER_FRAGMENT, LATER_FRAGMENT)),
@@ -46,7 +46,7 @@ pub(super) const FRAGMENTS: &[(&str, (u16, u16))] = &[
     ("true", (1, LATER_FRAGMENT)),
 ];
 
-pub(super) const TCP_FLAGS: &[(&str, u8)] = &[
+pub(crate) const TCP_FLAGS: &[(&str, u8)] = &[
     ("fin", 0x01),
     ("syn", 0x02),
     ("rst", 0x04),
@@ -57,7 +57,7 @@ pub(super) const TCP_FLAGS: &[(&str, u8)] = &[
     ("cwr", 0x80),
 ];
 
-pub(super) const DSCPS: &[(&str, u64)] = &[
+pub(crate) const DSCPS: &[(&str, u64)] = &[
     ("cs0", 0),
     ("le", 1),
     ("cs1", 8),
@@ -84,7 +84,7 @@ pub(super) const DSCPS: &[(&str, u64)] = &[
 ];
 
 /// Each with its type in ICMP and in ICMPv6. The names that start with `nd-` are nftables'.
-pub(super) const ICMP_TYPES: &[(&str, [Option<u8>; 2])] = &[
+pub(crate) const ICMP_TYPES: &[(&str, [Option<u8>; 2])] = &[
     ("echo-request", [Some(8), Some(128)]),
     ("echo-reply", [Some(0), Some(129)]),
     ("destination-unreachable", [Some(3), Some(1)]),

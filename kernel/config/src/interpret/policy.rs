@@ -8,10 +8,10 @@ use core::ops::RangeInclusive;
 
 use ringfence_types::heap;
 
-use super::words::{DSCPS, ETHERTYPES, FRAGMENTS, ICMP_TYPES, PROTOCOLS, TCP_FLAGS};
-use super::{Condition, FilterRule, Key, NamedSet, Pattern, Policy, Rate};
 use crate::document::{Document, Entry, Table, Value};
 use crate::error::{Error, Quoted, nearest, no_room};
+use crate::policy::words::{DSCPS, ETHERTYPES, FRAGMENTS, ICMP_TYPES, PROTOCOLS, TCP_FLAGS};
+use crate::policy::{Condition, FilterRule, Key, NamedSet, Pattern, Policy, Rate};
 use crate::ports::Ports;
 use crate::value::{advice_from, integer, lookup};
 use crate::{Action, Prefix, SetFiles};
@@ -26,7 +26,7 @@ const BURSTS_PER_SECOND: u32 = 500;
 const CONNECTIONS: RangeInclusive<u64> = 1000..=100_000_000;
 const MAX_FILE_NAME_BYTES: usize = 1024;
 
-pub(crate) fn policy(
+pub(super) fn read(
     document: &Document,
     ports: &Ports,
     files: &mut SetFiles<'_>,

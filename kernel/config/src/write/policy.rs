@@ -5,9 +5,9 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt::{self, Display, Formatter};
 
-use super::words::{DSCPS, ETHERTYPES, FRAGMENTS, ICMP_TYPES, PROTOCOLS, TCP_FLAGS};
-use super::{Condition, FilterRule, Key, NamedSet, Pattern};
-use crate::write::{InQuotes, bare, text};
+use super::{InQuotes, bare, text};
+use crate::policy::words::{DSCPS, ETHERTYPES, FRAGMENTS, ICMP_TYPES, PROTOCOLS, TCP_FLAGS};
+use crate::policy::{Condition, FilterRule, Key, NamedSet, Pattern};
 
 impl FilterRule {
     /// A blank line and a `[[rule]]` table, in a policy that has these `sets`.

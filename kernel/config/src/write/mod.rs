@@ -1,5 +1,7 @@
 //! A configuration as TOML that means the same, with every default spelt out.
 
+mod policy;
+
 use core::fmt::{self, Display, Formatter, Write};
 
 use crate::interpret::PAGE_SIZES;
@@ -110,11 +112,11 @@ impl Display for Console {
     }
 }
 
-pub(crate) fn bare(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {
+fn bare(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {
     value.map_or(Ok(()), |value| writeln!(f, "{key} = {value}"))
 }
 
-pub(crate) fn text(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {
+fn text(f: &mut Formatter<'_>, key: &str, value: Option<impl Display>) -> fmt::Result {
     bare(f, key, value.as_ref().map(|value| InQuotes(value)))
 }
 
@@ -127,7 +129,7 @@ fn ports(f: &mut Formatter<'_>, ports: &[PortId]) -> fmt::Result {
 }
 
 /// A TOML basic string. No value holds a control character.
-pub(crate) struct InQuotes<'v>(pub &'v dyn Display);
+struct InQuotes<'v>(pub &'v dyn Display);
 
 impl Display for InQuotes<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

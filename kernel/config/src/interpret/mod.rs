@@ -1,5 +1,7 @@
 //! From a document to a configuration, refusing what cannot work.
 
+mod policy;
+
 use alloc::vec::Vec;
 use core::net::{Ipv4Addr, SocketAddrV4};
 
@@ -7,7 +9,6 @@ use ringfence_types::{PageSize, heap};
 
 use crate::document::{Document, Entry, Table};
 use crate::error::{Error, Quoted, no_room};
-use crate::policy;
 use crate::ports::Ports;
 use crate::value::lookup;
 use crate::{
@@ -41,7 +42,7 @@ pub(crate) fn config(document: &Document, files: &mut SetFiles<'_>) -> Result<Fu
         single("management").map(|table| management(table, &mut ports)).transpose()?;
     config.generator = single("generator").map(|table| generator(table, &mut ports)).transpose()?;
     let mirror_port = single("mirror").map(|table| ports.claim(table)).transpose()?;
-    let policy = policy::read::policy(document, &ports, files)?;
+    let policy = policy::read(document, &ports, files)?;
     let frames = mirror_frames(document, &policy.rules)?;
     config.mirror = mirror_port.map(|port| Mirror { port, frames });
     config.ports = ports.names;
