@@ -139,6 +139,11 @@ fn a_pack_gives_back_its_sets_and_any_damage_is_refused() {
     }
 }
 
+fn pack_of(body: &[u8]) -> Vec<u8> {
+    let header = [1, body.len() as u32, crc32fast::hash(body)].map(u32::to_le_bytes).concat();
+    [&b"RFSETS\0\0\0\0\0\0\0\0\r\n"[..], &header, body].concat()
+}
+
 #[test]
 fn the_first_format_of_packs_keeps_its_meaning() {
     let body = [
@@ -150,10 +155,19 @@ fn the_first_format_of_packs_keeps_its_meaning() {
         &[0; 15],
     ]
     .concat();
-    let header = [1, body.len() as u32, crc32fast::hash(&body)].map(u32::to_le_bytes).concat();
-    let stored = [&b"RFSETS\0\0\0\0\0\0\0\0\r\n"[..], &header, &body].concat();
     let expected = AddressSet::from_list(b"192.0.2.0/24\n::1").unwrap();
-    assert_eq!(*pack::read(Some(&stored), "a").unwrap(), expected);
+    assert_eq!(*pack::read(Some(&pack_of(&body)), "a").unwrap(), expected);
+}
+
+#[test]
+fn a_pack_whose_ranges_do_not_rise_apart_is_refused_though_its_checksum_is_right() {
+    for (ranges, is_sound) in
+        [([1, 2, 4, 5], true), ([4, 5, 1, 2], false), ([1, 2, 3, 5], false), ([2, 1, 4, 5], false)]
+    {
+        let [counts, ranges] = [[1, 2, 2, 0], ranges].map(|it| it.map(u32::to_le_bytes).concat());
+        let stored = pack_of(&[&counts[..], b"a", &ranges].concat());
+        assert_eq!(pack::read(Some(&stored), "a").is_ok(), is_sound, "{ranges:?}");
+    }
 }
 
 #[test]
@@ -220,6 +234,14 @@ fn a_rule_is_said_to_be_hidden_only_if_an_earlier_one_takes_all_its_frames() {
         ),
         ("action = 'drop', source = '@narrow'", "action = 'allow', source = '@wide'", false),
         ("action = 'drop', source = '10.0.0.0/15'", "action = 'allow', source = '@narrow'", true),
+        ("action = 'drop', source = '10.1.0.0/17'", "action = 'allow', source = '@narrow'", false),
+        ("action = 'drop', source = '0.0.0.0/0'", "action = 'allow', source = '@wide'", false),
+        ("action = 'drop', source = '0.0.0.0/0'", "action = 'allow', ethertype = 'ipv4'", true),
+        (
+            "action = 'drop', source = '0.0.0.0/0'",
+            "action = 'allow', ethertype = ['ipv4', 'arp']",
+            false,
+        ),
         ("action = 'drop', ethertype = 'ipv6'", "action = 'allow', source = '::1'", true),
         ("action = 'drop', ethertype = 'ipv6'", "action = 'allow', protocol = 'tcp'", false),
         ("action = 'drop', protocol = 'tcp'", "action = 'allow', tcp_flags = 'syn'", true),

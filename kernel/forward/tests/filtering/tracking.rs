@@ -137,6 +137,8 @@ fn an_answer_that_arrives_on_the_openers_port_is_not_one() {
     each_way(to_server, UDP, |wall, packet| {
         let answer = Packet { dscp: 1, ..packet.reversed() };
         assert!(wall.out(&packet) && !wall.out(&answer));
+        let error = Packet { quoted: Some(packet.ip_packet()), ..answer.icmp([3, 1], 0) };
+        assert!(!wall.out(&error) && wall.back(&error));
         assert!(wall.back(&answer) && !wall.out(&answer));
     });
 }
@@ -159,6 +161,30 @@ fn a_reset_ends_a_connection_soon_unless_its_supposed_sender_goes_on() {
         wall.shake_hands(&packet);
         assert_eq!(wall.states(), ["established"]);
         assert_eq!(wall.counts().held(), 1);
+    });
+}
+
+#[test]
+fn neither_a_syn_nor_a_sweep_takes_an_established_connection_from_its_ends() {
+    each_way("{action = 'allow', tcp_flags = 'syn,!ack', track = true}", TCP, |wall, packet| {
+        let [ours, theirs] = wall.shake_hands(&packet);
+        assert!(wall.out(&ours.segment(SYN, [7, 0])) && wall.back(&theirs.segment(SYN, [7, 0])));
+        let connections = wall.shared.connections.as_ref().unwrap();
+        connections.sweep(0..usize::MAX, Duration::from_secs(3600), &mut Counts::default());
+        assert_eq!(wall.states(), ["established"]);
+    });
+}
+
+#[test]
+fn a_segment_that_is_cut_short_or_whose_flags_are_overlapped_does_not_belong() {
+    each_way(ANYTHING_OUT, TCP, |wall, packet| {
+        let [_, theirs] = wall.shake_hands(&packet);
+        let mut cut = theirs.bytes();
+        cut.truncate(14 + 4 * theirs.tags.len() + theirs.ip_packet().len() - 1);
+        assert!(wall.cores[OUTSIDE].run(OUTSIDE, &[cut]).passed.is_empty());
+        let parts = [Fragment::First, Fragment::Later(1), Fragment::Later(3)];
+        let passed = parts.map(|fragment| wall.back(&Packet { fragment, ..theirs.clone() }));
+        assert_eq!(passed, [true, false, true]);
     });
 }
 
@@ -319,6 +345,20 @@ fn a_million_connections_outlast_a_flood_of_answered_syns() {
         HELD as usize
     );
     assert_eq!(counts.held(), wall.states().len() as u64);
+}
+
+#[test]
+fn half_closed_connections_outlast_a_flood_of_syns() {
+    let mut wall = Firewall::new(ANYTHING_OUT, 1000, simds());
+    for number in 0..100 {
+        let [ours, theirs] = wall.shake_hands(&client(number));
+        assert!(match number % 2 {
+            0 => wall.out(&ours.segment(FIN | ACK, [101, 0])),
+            _ => wall.back(&theirs.segment(FIN | ACK, [0, 101])),
+        });
+    }
+    assert!((100..10_000).all(|number| wall.out(&client(number).segment(SYN, [0; 2]))));
+    assert_eq!(wall.states().iter().filter(|state| **state == "half-closed").count(), 100);
 }
 
 #[test]
