@@ -20,6 +20,7 @@ const UNSUPPORTED: [(&str, &str, &str); 2] = [
 
 /// What firmware says of the machine's IOMMU. A clone is cheap.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct FirmwareTable(pub(crate) Result<Arc<dyn ParsedTable>, Error>);
 
 impl FirmwareTable {

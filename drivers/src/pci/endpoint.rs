@@ -11,6 +11,7 @@ use ringfence_types::PciAddress;
 /// Nothing here leads to a bridge, to another function, to other registers or to memory. The
 /// fields are private to `pci`, so that holds for the drivers in this crate too.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Endpoint {
     function: Function,
     peers: Arc<[Function]>,

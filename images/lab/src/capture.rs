@@ -45,6 +45,7 @@ impl Frame {
 }
 
 /// The frames of a capture, in order. An error names the frame, and is the last item.
+#[non_exhaustive]
 pub struct Frames<'r> {
     source: Source<'r>,
     /// Absent after an error.

@@ -14,6 +14,7 @@ use crate::capture::Frames;
 const BATCH: usize = 32;
 
 /// A stage between ports that all have link.
+#[non_exhaustive]
 pub struct Bench<S> {
     /// The stage, for a test that looks at its state.
     pub stage: S,

@@ -9,6 +9,7 @@ use ringfence_types::PciAddress;
 
 /// The scanned PCI bus with its masters stopped, and the right to program the IOMMU.
 /// [`Appliance::new`](crate::Appliance::new) takes it.
+#[non_exhaustive]
 pub struct Devices {
     pub(crate) token: IommuToken,
     pub(crate) bus: Bus,

@@ -14,6 +14,7 @@ pub const RELEASES: &[Release] =
 
 /// A commit that users have built on.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Release {
     /// What users call it.
     pub version: &'static str,

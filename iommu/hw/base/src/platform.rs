@@ -10,6 +10,7 @@ use spin::Mutex;
 /// The machine, for the code that deals it out: the kernel, the IOMMU, the PCI bus and the
 /// appliance. A driver never gets one. A clone shares the same claims.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Platform(Arc<Shared>);
 
 struct Shared {
@@ -167,6 +168,7 @@ fn span(physical: u64, len: usize) -> Result<Range<u64>, ClaimError> {
 ///
 /// A machine has one, and a take-over consumes it. Nothing can therefore turn translation off
 /// under a running IOMMU, or get permits for unconfined DMA beside it.
+#[non_exhaustive]
 pub struct IommuToken(Platform);
 
 impl IommuToken {

@@ -8,6 +8,7 @@ const FIXED_CAPACITY: usize = 256;
 
 /// A set of addresses, held as sorted ranges that neither overlap nor touch.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct RangeSet<S = Vec<Range<u64>>>(S);
 
 /// A [`RangeSet`] that needs no heap, for the boot path and for the allocator under the heap.

@@ -24,6 +24,7 @@ pub type SetFiles<'f> = dyn FnMut(&str) -> Result<Arc<AddressSet>, String> + 'f;
 
 /// The addresses of some prefixes, kept as rising ranges that do not touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct AddressSet {
     ipv4: Vec<[u32; 2]>,
     ipv6: Vec<[u128; 2]>,

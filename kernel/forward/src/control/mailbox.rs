@@ -6,6 +6,7 @@
 use rtrb::{Consumer, Producer, PushError, RingBuffer};
 
 /// Housekeeping's end. One value is under way at a time.
+#[non_exhaustive]
 pub struct Mailbox<T> {
     requests: Producer<T>,
     replies: Consumer<Result<T, T>>,

@@ -26,6 +26,7 @@ const FEWEST_COUNTERS: usize = 16;
 const FEW_RULES: usize = 6;
 
 /// A filter that all cores share, with one core's counters and working memory.
+#[non_exhaustive]
 pub struct FilterStage {
     filter: Arc<Filter>,
     simd: Simd,

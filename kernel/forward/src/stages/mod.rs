@@ -18,6 +18,7 @@ use ringfence_stage::{Batch, Heads, Stage};
 ///
 /// A bridge is the last stage for its own ports. It is not listed here, because its table has to
 /// outlive a pipeline that is replaced.
+#[non_exhaustive]
 pub struct Pipeline {
     pub(crate) steps: Vec<Step>,
     pub(crate) heads: Box<Heads>,

@@ -39,6 +39,7 @@ pub struct NoSuchOutput(pub usize);
 /// Up to [`LARGEST_BATCH`](crate::LARGEST_BATCH) frames from one port, in the order of arrival.
 ///
 /// Each frame is pending until a stage drops or sends it. Later stages cannot get it back.
+#[non_exhaustive]
 pub struct Batch<'a> {
     heads: &'a mut Heads,
     outputs: &'a mut [Output],

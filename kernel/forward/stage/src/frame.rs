@@ -22,6 +22,7 @@ pub enum ResizeError {
 /// A frame without its CRC: a head in private memory, and a tail that the stage cannot see.
 ///
 /// A frame that ends up under 60 bytes is padded with zeros as it leaves.
+#[non_exhaustive]
 pub struct Frame<'a> {
     pub(crate) heads: &'a mut Heads,
     pub(crate) index: usize,

@@ -6,6 +6,7 @@ use ringfence_types::LARGEST_BATCH;
 
 /// Some of the frames of a batch, a bit for each. Iterating gives their indices in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct FrameMask(u64);
 
 impl FrameMask {

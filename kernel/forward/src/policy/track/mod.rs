@@ -23,6 +23,7 @@ pub(crate) use self::tracker::Tracker;
 use super::fields::{ICMP, ICMPV6, SCTP, TCP, UDP};
 
 /// The connections of a box, in memory of a fixed size.
+#[non_exhaustive]
 pub struct Connections {
     table: FlowTable,
 }
