@@ -11,7 +11,7 @@ use crate::lanes::LANES;
 const DENSE_SPAN: u32 = 1 << 16;
 /// More cells send fewer keys on to a node, but take more of the cache.
 const CELLS_PER_STEP: usize = 16;
-const MOST_CELLS: usize = 1 << 18;
+const MOST_CELLS: usize = 1 << 16;
 
 /// A digit, and the entry that holds from it up to the next.
 type Branch = (u32, u32);
@@ -88,7 +88,7 @@ impl<const W: usize> RangeMap<W> {
         let lowest = branches.get(1).map_or(0, |(digit, _)| *digit);
         let span = above.0 - lowest;
         if span > DENSE_SPAN || self.few.is_some() {
-            let cells = (branches.len() * CELLS_PER_STEP).min(MOST_CELLS.max(branches.len() / 4));
+            let cells = (branches.len() * CELLS_PER_STEP).min(MOST_CELLS.max(branches.len() / 8));
             self.shift = (span / cells as u32 + 1).next_power_of_two().ilog2();
         }
         // Cells that start where prefixes do are cut by fewer of them.
