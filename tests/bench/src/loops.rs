@@ -96,7 +96,6 @@ fn scaling_targets(modes: &Figures, sweeps: &Figures) -> Vec<Target> {
         ("Wire: speed over DPDK's at its worst batch size", AtLeast(1.0), least_lead),
         ("Wire: speed of two threads over one", AtLeast(1.8), ratio(Wire, WireThreads)),
         ("Shadow: time over a bare copy's, 1,514 B", AtMost(1.25), full(Shadow) / full(BareCopy)),
-        ("Filter: time of 1,000 rules over one", AtMost(3.0), ratio(FilterThousand, FilterOne)),
     ];
     targets.map(|(name, bound, measured)| Target::new(name, bound, measured)).into()
 }

@@ -11,7 +11,7 @@ use crate::report::Bound::AtLeast;
 use crate::report::{Report, Table, Target};
 
 /// They take turns in this order, so a look-up is next to its peer.
-const MODES: [(Benchmark, &str); 26] = [
+const MODES: [(Benchmark, &str); 27] = [
     (Dpdk, "DPDK, vector routines"),
     (DpdkRecycle, "the same, recycling buffers"),
     (Wire, "`isolated`, `shared`, `off`"),
@@ -19,6 +19,7 @@ const MODES: [(Benchmark, &str); 26] = [
     (WireThreads, "two threads, a wire each"),
     (Shadow, "`shadow`"),
     (ShadowBaseline, "the same without AVX2"),
+    (BareCopy, "`memcpy` alone, with no descriptors"),
     (Mapped, "`strict`, `deferred`, less the IOMMU's part"),
     (Bridge, "bridge, 10,000 stations"),
     (BridgeBaseline, "the same without AVX2"),

@@ -11,15 +11,17 @@ use ringfence_bench_loops::{Outcome, Scenario, Size};
 use ringfence_tests::skip;
 
 const RELEASE_COMPILER: &str = "rustc 1.95.";
-/// Instructions for a 60-byte frame at batch 32, in release 0.1 as that compiler built it.
-const RELEASED: [(Benchmark, f64); 9] = [
+/// Instructions for a 60-byte frame at batch 32, as that compiler builds each loop. All but the
+/// filter's are those of release 0.1.
+const BUDGETS: [(Benchmark, f64); 10] = [
     (Wire, 13.4),
     (WireBaseline, 35.8),
     (Shadow, 43.1),
     (ShadowBaseline, 70.5),
     (Mapped, 505.0),
-    (FilterOne, 542.0),
-    (FilterThousand, 863.0),
+    (FilterOne, 154.0),
+    (FilterThousand, 391.0),
+    (Firewall, 319.0),
     (Bridge, 88.4),
     (BridgeBaseline, 221.0),
 ];
@@ -31,18 +33,18 @@ fn count<const N: usize>(subjects: [Benchmark; N], rounds: usize) -> [Count; N] 
 }
 
 /// A small change to the source can make the compiler spill a loop's vectors, so each is held to
-/// within 5% of release 0.1. Another compiler makes other code, and gets more leeway.
+/// within 5% of its budget. Another compiler makes other code, and gets more leeway.
 #[test]
-fn no_loop_runs_many_more_instructions_than_in_the_first_release() {
+fn no_loop_runs_many_more_instructions_than_its_budget() {
     let rustc = Command::new("rustc").arg("--version").output().unwrap().stdout;
     let leeway = if rustc.starts_with(RELEASE_COMPILER.as_bytes()) { 1.05 } else { 1.25 };
     if !is_x86_feature_detected!("avx2") {
         return skip("this CPU has no AVX2");
     }
-    let counts = count(RELEASED.map(|(subject, _)| subject), COUNTED_ROUNDS);
-    for ((subject, released), count) in RELEASED.into_iter().zip(counts) {
+    let counts = count(BUDGETS.map(|(subject, _)| subject), COUNTED_ROUNDS);
+    for ((subject, budget), count) in BUDGETS.into_iter().zip(counts) {
         let now = count.per_frame();
-        assert!(now <= leeway * released, "{subject}: {now:.1} a frame, against {released}");
+        assert!(now <= leeway * budget, "{subject}: {now:.1} a frame, against {budget}");
     }
 }
 
