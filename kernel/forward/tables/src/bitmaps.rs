@@ -40,8 +40,9 @@ impl Line {
     /// Its first bit.
     #[inline(always)]
     pub fn first(&self) -> Option<usize> {
-        let word = self.0.iter().position(|word| *word != 0)?;
-        Some(word * 32 + self.0[word].trailing_zeros() as usize)
+        let [low, high] = self.halves(Lanes::SSE2);
+        let word = (low.equals(0).bits() | high.equals(0).bits() << LANES).trailing_ones() as usize;
+        Some(word * 32 + self.0.get(word)?.trailing_zeros() as usize)
     }
 
     #[inline(always)]
@@ -123,6 +124,18 @@ impl Bitmaps {
     #[inline(always)]
     pub fn line(&self, number: u32, block: usize) -> &Line {
         &self.lines[self.blocks[block][number as usize] as usize / size_of::<Line>()]
+    }
+
+    /// The bits of one block that the bitmaps with these numbers share.
+    #[inline]
+    pub fn common(&self, numbers: &[u32], block: usize) -> Line {
+        let mut common = [Lanes::SSE2.splat(u32::MAX); 2];
+        for &number in numbers {
+            let halves = self.line(number, block).halves(Lanes::SSE2);
+            common = [common[0] & halves[0], common[1] & halves[1]];
+        }
+        let words = common.map(U32x8::words);
+        Line(words.as_flattened().try_into().expect("two halves make a line"))
     }
 
     /// Finds for each of `frames` the first bit that is in the `shared` bitmaps and in the one that

@@ -109,7 +109,7 @@ impl Classifier {
 
     /// The first rule that any frame might match, and the fields that could not be read.
     pub fn first_match(&self, ingress: usize, fields: &Fields<'_>) -> (usize, Keys) {
-        let (mut sets, mut used, mut unreadable) = ([0; Key::ALL.len()], 0, Keys::default());
+        let (mut sets, mut used, mut unreadable) = ([self.all; Key::ALL.len()], 0, Keys::default());
         let mut tags = None;
         for (key, map) in &self.fields {
             match (map.set_of(*key, ingress, fields), map) {
@@ -123,17 +123,16 @@ impl Classifier {
             }
         }
         let first_in = |block| {
-            let line = |set| self.sets.line(set, block);
-            let mut common = line(self.all);
+            let mut common = self.sets.common(&sets[..used.max(1)], block);
             // A rule that drops matches `vlan` in any tag.
             if let Some((outer, inner)) = tags {
+                let line = |set| self.sets.common(&[set], block);
                 let inner = inner[..fields.inner_tags].iter().map(|set| line(*set));
                 let inner = inner.fold(Line::default(), |all, one| all.zip(one, |a, b| a | b));
-                common =
+                let any =
                     inner.zip(line(self.dropping), |a, b| a & b).zip(line(outer), |a, b| a | b);
+                common = common.zip(any, |a, b| a & b);
             }
-            let common =
-                sets[..used].iter().fold(common, |all, set| all.zip(line(*set), |a, b| a & b));
             Some(block * BLOCK_BITS + common.first()?)
         };
         ((0..).find_map(first_in).unwrap_or_default(), unreadable)
@@ -141,11 +140,15 @@ impl Classifier {
 }
 
 impl RuleSets {
+    /// One block of the rules that are in all of `sets`.
     #[inline(always)]
-    fn line(&self, set: u32, block: usize) -> Line {
+    fn common(&self, sets: &[u32], block: usize) -> Line {
         match self {
-            Self::Inline => Line(array::from_fn(|word| if word == 0 { set } else { 0 })),
-            Self::Numbered(bitmaps) => *bitmaps.line(set, block),
+            Self::Inline => {
+                let common = sets.iter().fold(u32::MAX, |common, set| common & set);
+                Line(array::from_fn(|word| if word == 0 { common } else { 0 }))
+            }
+            Self::Numbered(bitmaps) => bitmaps.common(sets, block),
         }
     }
 }
