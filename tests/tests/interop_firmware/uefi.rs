@@ -63,5 +63,6 @@ fn the_common_file_never_stands_in_for_one_that_cannot_be_read() {
     fs::write(root.path().join(OWN_FILE), "#\n".repeat(600_000)).unwrap();
     let lab = boot(netboot(&root, false));
     let refusal = lab.wait_until_ready().unwrap_err().to_string();
-    assert!(refusal.contains(&format!("{OWN_FILE}: larger than the limit of 1 MiB")), "{refusal}");
+    assert!(refusal.contains("larger than the limit of 1 MiB"), "{refusal}");
+    lab.console().wait_for(&format!("{OWN_FILE}: 1200000 bytes")).unwrap();
 }

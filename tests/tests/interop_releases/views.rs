@@ -140,6 +140,7 @@ fn every_command_route_metric_and_field_of_a_running_box_is_kept() {
         lab.wait_until_forwarding().unwrap();
         // There is no latency until one of the generator's frames has come back.
         lab.port(5).send(&lab.port(4).expect().unwrap()).unwrap();
+        lab.wait_for_status("that frame", |status| status["generator"]["received"] == 1).unwrap();
         lab
     };
     for built in releases() {
