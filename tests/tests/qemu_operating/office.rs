@@ -56,10 +56,10 @@ impl Office {
 
     /// A DHCP server with one address to give.
     pub fn start_dhcp(&self) -> Background {
-        self.start_dhcp_with(BOX, &[])
+        self.start_dhcp_with(&[])
     }
 
-    pub fn start_dhcp_with(&self, address: &str, options: &[&str]) -> Background {
+    pub fn start_dhcp_with(&self, options: &[&str]) -> Background {
         let mut dnsmasq = tool("dnsmasq");
         dnsmasq.args([
             "--no-daemon",
@@ -68,10 +68,7 @@ impl Office {
             "--leasefile-ro",
             "--no-ping",
         ]);
-        dnsmasq.args([
-            format!("--interface={INTERFACE}"),
-            format!("--dhcp-range={address},{address}"),
-        ]);
+        dnsmasq.args([format!("--interface={INTERFACE}"), format!("--dhcp-range={BOX},{BOX}")]);
         dnsmasq.args(options);
         let mut server = self.start(dnsmasq);
         server.wait_for("IP range");
