@@ -60,12 +60,6 @@ impl<'p> Inputs<'p> {
         self
     }
 
-    /// Adds the pack that stood in for a list, for a command that writes no pack in its place.
-    pub fn and_pack(mut self, pack: Option<&'p Path>) -> Self {
-        self.0.extend(pack.map(|path| ("the copy of a set's `file`", path)));
-        self
-    }
-
     /// Fails if writing `output`, which the user knows as `what`, would overwrite an input under any name.
     pub fn keep_from(&self, what: &str, output: &Path) -> Result<()> {
         let written = if is_dash(output) {

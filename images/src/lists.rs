@@ -9,11 +9,12 @@ use anyhow::{Context, Result, anyhow};
 use ringfence_boot::names;
 use ringfence_config::{AddressSet, MAX_LIST_BYTES, pack};
 
-use crate::{input, stdio};
+use crate::input::{self, Inputs};
+use crate::stdio;
 
 /// The lists that one configuration has asked for so far.
 pub struct Lists {
-    source: Source,
+    place: Place,
     found: BTreeMap<String, Arc<AddressSet>>,
     sources: Sources,
 }
@@ -26,7 +27,16 @@ pub struct Sources {
     pub pack: Option<PathBuf>,
 }
 
-enum Source {
+impl Sources {
+    /// Fails if writing `output`, which the user knows as `what`, would overwrite one of them.
+    pub fn keep_from(&self, what: &str, output: &Path) -> Result<()> {
+        let pack = Inputs::new([("the copy of a set's `file`", self.pack.as_deref())])?;
+        pack.and_lists(&self.lists).keep_from(what, output)
+    }
+}
+
+/// Where lists are looked for.
+enum Place {
     Beside(PathBuf),
     Pack(Option<Vec<u8>>),
 }
@@ -50,25 +60,25 @@ impl Lists {
     /// The lists beside a configuration. One that is piped in has them in the current folder.
     pub fn beside(configuration: &Path) -> Self {
         let is_piped = has_no_folder(configuration);
-        Self::new(Source::Beside(if is_piped { "-".into() } else { configuration.into() }))
+        Self::new(Place::Beside(if is_piped { "-".into() } else { configuration.into() }))
     }
 
     /// The lists in a pack, as a box gets them.
     pub fn packed(pack: Option<Vec<u8>>) -> Self {
-        Self::new(Source::Pack(pack))
+        Self::new(Place::Pack(pack))
     }
 
-    fn new(source: Source) -> Self {
-        Self { source, found: BTreeMap::new(), sources: Sources::default() }
+    fn new(place: Place) -> Self {
+        Self { place, found: BTreeMap::new(), sources: Sources::default() }
     }
 
     pub fn get(&mut self, name: &str) -> Result<Arc<AddressSet>, String> {
         if let Some(set) = self.found.get(name) {
             return Ok(set.clone());
         }
-        let set = match &self.source {
-            Source::Pack(held) => pack::read(held.as_deref(), name)?,
-            Source::Beside(configuration) => read(configuration, name, &mut self.sources)
+        let set = match &self.place {
+            Place::Pack(held) => pack::read(held.as_deref(), name)?,
+            Place::Beside(configuration) => read(configuration, name, &mut self.sources)
                 .map_err(|error| format!("{error:#}"))?,
         };
         self.found.insert(name.into(), set.clone());

@@ -84,8 +84,7 @@ impl Arguments {
     pub fn load(&self, what: &str, output: &Path) -> Result<Payload> {
         self.inputs()?.keep_from(what, output)?;
         let read = self.configuration()?;
-        let inputs = self.inputs()?.and_lists(&read.sources.lists);
-        inputs.and_pack(read.sources.pack.as_deref()).keep_from(what, output)?;
+        read.sources.keep_from(what, output)?;
         Ok(Payload { image: self.image.load()?, config: read.file, pack: read.pack })
     }
 

@@ -121,11 +121,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let settings = Settings::load(&arguments)?;
     // Only now is it known which lists are inputs too.
     if let Some(capture) = &arguments.capture {
-        let sources = &settings.config.sources;
-        inputs
-            .and_lists(&sources.lists)
-            .and_pack(sources.pack.as_deref())
-            .keep_from("--capture", capture)?;
+        settings.config.sources.keep_from("--capture", capture)?;
     }
     let work = Work::prepare(&arguments, &settings.config.meaning.base)?;
     // Opening a pipe may block for ever. Past that, a signal only asks to stop, so that ports are
