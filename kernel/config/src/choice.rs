@@ -99,3 +99,17 @@ choice! {
         Rules = "rules",
     }
 }
+
+choice! {
+    /// Which frames are recorded.
+    #[non_exhaustive]
+    RecordFrames {
+        /// Every frame that a wire or bridge receives.
+        #[default]
+        All = "all",
+        /// Those that the filter drops.
+        Dropped = "dropped",
+        /// Those that match a rule with `record = true`.
+        Rules = "rules",
+    }
+}

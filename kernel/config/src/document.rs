@@ -56,7 +56,7 @@ pub(crate) static PLAIN: Section = Section {
     ],
 };
 
-static SECTIONS: [Section; 9] = [
+static SECTIONS: [Section; 11] = [
     Section { name: "port", limit: MAX_PORTS, keys: &["address", "name", "node", "vlans"] },
     Section { name: "wire", limit: MAX_PORTS, keys: &["ports", "name", "link_follow"] },
     Section { name: "bridge", limit: MAX_PORTS, keys: &["ports", "name", "ageing"] },
@@ -68,6 +68,7 @@ static SECTIONS: [Section; 9] = [
             "action",
             "name",
             "mirror",
+            "record",
             "port",
             "source_mac",
             "destination_mac",
@@ -95,6 +96,8 @@ static SECTIONS: [Section; 9] = [
     },
     Section { name: "generator", limit: 1, keys: &["ports", "size", "rate", "frames"] },
     Section { name: "selftest", limit: 1, keys: &["ports", "dma", "load_ms"] },
+    Section { name: "record", limit: 1, keys: &["disk", "frames", "snap_length"] },
+    Section { name: "iotlb_probe", limit: 1, keys: &["disk"] },
 ];
 
 impl Section {

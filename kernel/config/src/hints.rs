@@ -6,7 +6,7 @@ use alloc::string::String;
 use crate::error::{Quoted, advice};
 
 /// Our key, and its names in iptables, nftables, pf and the clouds.
-const OTHER_NAMES: [(&str, &[&str]); 13] = [
+const OTHER_NAMES: [(&str, &[&str]); 15] = [
     ("destination_port", &["dport", "dports", "dst_port", "dest_port", "to_port", "ports"]),
     ("source_port", &["sport", "sports", "src_port"]),
     ("destination", &["dst", "daddr", "dst_ip", "dest_ip", "destination_ip", "to"]),
@@ -20,6 +20,8 @@ const OTHER_NAMES: [(&str, &[&str]); 13] = [
     ("track", &["state", "ct_state", "ctstate", "established", "stateful", "keep_state"]),
     ("tcp_flags", &["flags"]),
     ("entries", &["elements", "addresses", "prefixes"]),
+    ("snap_length", &["snaplen", "snap_len", "snapshot_length"]),
+    ("disk", &["drive", "device", "nvme"]),
 ];
 
 /// What the box does not do, and the keys that ask for it.

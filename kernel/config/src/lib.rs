@@ -15,6 +15,7 @@ mod choice;
 mod command_line;
 mod compat;
 mod decoding_warning;
+mod disks;
 mod document;
 mod encoding;
 mod error;
@@ -39,9 +40,10 @@ mod write;
 pub use address::PortId;
 #[doc(hidden)]
 pub use address::mac as parse_mac;
-pub use choice::{Action, MirrorFrames, OnPanic, Protection, Rmrr, Vector};
+pub use choice::{Action, MirrorFrames, OnPanic, Protection, RecordFrames, Rmrr, Vector};
 pub use compat::{PortRange, Rule, load};
 pub use decoding_warning::decoding_warning;
+pub use disks::{IotlbProbeSettings, RecordSettings};
 #[doc(hidden)]
 pub use encoding::decode;
 pub use error::Error;

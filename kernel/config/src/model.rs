@@ -8,8 +8,8 @@ use core::net::{Ipv4Addr, SocketAddrV4};
 use ringfence_types::PageSize;
 
 use crate::{
-    Access, Action, MachineSettings, MirrorFrames, OnPanic, Policy, PortId, Protection, Rmrr, Rule,
-    SelfTestSettings, Vector,
+    Access, Action, IotlbProbeSettings, MachineSettings, MirrorFrames, OnPanic, Policy, PortId,
+    Protection, RecordSettings, Rmrr, Rule, SelfTestSettings, Vector,
 };
 
 /// Every setting of the box. The default is what an empty file means.
@@ -30,6 +30,10 @@ pub struct FullConfig {
     pub machine: MachineSettings,
     /// The self-test, if the box runs that and forwards nothing.
     pub selftest: Option<SelfTestSettings>,
+    /// The flight recorder.
+    pub record: Option<RecordSettings>,
+    /// The IOTLB probe, if the box runs that and forwards nothing.
+    pub iotlb_probe: Option<IotlbProbeSettings>,
 }
 
 impl FullConfig {

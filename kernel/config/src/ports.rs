@@ -116,6 +116,14 @@ impl<'t> Ports<'t> {
         self.names.iter().any(|port| port.name == name)
     }
 
+    /// Whether `port` has a job or a `[[port]]` table.
+    pub fn mentions(&self, port: PortId) -> bool {
+        self.job_of(port).is_some()
+            || self.names.iter().any(|named| named.address == port)
+            || self.nodes.iter().any(|(id, _)| *id == port)
+            || self.vlans.iter().any(|(id, _)| *id == port)
+    }
+
     pub fn resolve(&self, entry: &Entry, text: &str) -> Result<PortId, Error> {
         let named = || self.names.iter().find(|port| port.name == text).map(|port| port.address);
         address::port(text)

@@ -26,6 +26,7 @@ mod network;
 mod operator;
 mod policy;
 mod ports;
+mod recorder;
 mod report;
 mod screen;
 mod secrets;
@@ -53,6 +54,8 @@ pub use memory::memory_to_run;
 pub use operator::Operator;
 #[doc(hidden)]
 pub use ports::{FailedPort, PortDetails, PortPlace};
+#[doc(hidden)]
+pub use recorder::{IotlbKnee, IotlbProbe, IotlbSweep, RecorderStatus};
 pub use screen::{Cell, Colour};
 #[doc(hidden)]
 pub use secrets::without_secrets;

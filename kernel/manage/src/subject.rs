@@ -1,13 +1,14 @@
 //! What this crate needs of the box that it reports on.
 
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use ringfence_types::{MacAddress, PciAddress};
 
 use crate::{
-    ConnectionTable, Control, Cores, GeneratorPace, Hardware, Inspect, PortDetails, SelfTest,
-    Status,
+    ConnectionTable, Control, Cores, GeneratorPace, Hardware, Inspect, IotlbProbe, PortDetails,
+    RecorderStatus, SelfTest, Status,
 };
 
 /// The box. Nothing here can change it, unless its configuration names an operator.
@@ -51,6 +52,25 @@ pub trait Subject {
     /// What its self-test has found, if it runs one.
     #[doc(hidden)]
     fn selftest(&mut self) -> Option<SelfTest> {
+        None
+    }
+
+    /// How its flight recorder stands, if it has one.
+    #[doc(hidden)]
+    fn recorder(&mut self) -> Option<RecorderStatus> {
+        None
+    }
+
+    /// `len` bytes from `offset` of the recorder's drive, once they are read. Ask again with the
+    /// same arguments until it gives them or fails.
+    #[doc(hidden)]
+    fn read_recording(&mut self, _offset: u64, _len: usize) -> Result<Option<Vec<u8>>, String> {
+        Err("the box does not record".into())
+    }
+
+    /// What its IOTLB probe has found, if it runs one.
+    #[doc(hidden)]
+    fn iotlb_probe(&mut self) -> Option<IotlbProbe> {
         None
     }
 

@@ -1,6 +1,7 @@
 //! From a document to a configuration, refusing what cannot work.
 
 mod access;
+mod disks;
 mod policy;
 mod selftest;
 
@@ -51,6 +52,8 @@ pub(crate) fn config(document: &Document, files: &mut SetFiles<'_>) -> Result<Fu
     config.mirror = mirror_port.map(|port| Mirror { port, frames });
     let selftest = single("selftest").map(|it| selftest::read(it, &ports, config.management));
     let selftest = selftest.transpose()?.flatten();
+    let record = disks::record(document, &ports, &config, &policy.rules)?;
+    let iotlb_probe = disks::iotlb_probe(document, &ports, selftest.as_ref())?;
     config.ports = ports.names;
     check_names(document.tables("wire"))?;
     check_names(document.tables("bridge"))?;
@@ -63,8 +66,17 @@ pub(crate) fn config(document: &Document, files: &mut SetFiles<'_>) -> Result<Fu
         nodes: ports.nodes,
         vlans: ports.vlans,
     };
-    let config =
-        FullConfig { base: config, policy, hostname, access, keep_bus_masters, machine, selftest };
+    let config = FullConfig {
+        base: config,
+        policy,
+        hostname,
+        access,
+        keep_bus_masters,
+        machine,
+        selftest,
+        record,
+        iotlb_probe,
+    };
     check_protection(document, &config)?;
     Ok(config)
 }
@@ -260,13 +272,14 @@ fn check_protection(document: &Document, config: &FullConfig) -> Result<(), Erro
     if protection.mode().buffers != Buffers::MappedPerFrame {
         return Ok(());
     }
-    let tables =
-        ["rule", "mirror", "bridge", "generator"].map(|name| document.tables(name).first());
+    let tables = ["rule", "mirror", "bridge", "generator", "record"]
+        .map(|name| document.tables(name).first());
     let drops = document
         .plain
         .get("default_action")
         .filter(|_| config.policy.default_action == Action::Drop);
     let table = tables.into_iter().flatten().next().map(|table| (table.place, table.section.name));
+    let table = table.map(|(place, it)| (place, if it == "record" { "recorder" } else { it }));
     match table.or(drops.map(|entry| (entry.place, "filter"))) {
         None => Ok(()),
         Some((place, what)) => Err(place.error(format_args!(

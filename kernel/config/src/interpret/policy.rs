@@ -82,6 +82,7 @@ fn rule(table: &Table, ports: &Ports, sets: &[NamedSet]) -> Result<FilterRule, E
         action: table.require("action")?.choice(Action::WORDS)?,
         name: table.read("name", Entry::name)?,
         mirror: table.read("mirror", Entry::flag)?.unwrap_or(false),
+        record: table.read("record", Entry::flag)?.unwrap_or(false),
         track: table.read("track", Entry::flag)?.unwrap_or(false),
         rate: rate(table)?,
         conditions: Vec::new(),

@@ -87,6 +87,8 @@ pub struct FilterRule {
     pub name: Option<String>,
     /// Whether matching frames are also copied to the mirror port.
     pub mirror: bool,
+    /// Whether matching frames are also recorded.
+    pub record: bool,
     /// Whether the rest of a matching frame's connection passes too, both ways.
     pub track: bool,
     /// The most that it allows.

@@ -48,7 +48,20 @@ impl FullConfig {
         self.write_ports(f)?;
         self.base.write_traffic(f)?;
         self.base.write_services(f, &self.access)?;
-        self.write_selftest(f)
+        self.write_selftest(f)?;
+        self.write_disks(f)
+    }
+
+    fn write_disks(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let Some(record) = &self.record {
+            f.write_str("\n[record]\n")?;
+            text(f, "disk", Some(record.disk))?;
+            text(f, "frames", Some(record.frames))?;
+            bare(f, "snap_length", Some(record.snap_length.unwrap_or(0)))?;
+        }
+        let Some(probe) = &self.iotlb_probe else { return Ok(()) };
+        f.write_str("\n[iotlb_probe]\n")?;
+        text(f, "disk", Some(probe.disk))
     }
 
     fn write_selftest(&self, f: &mut Formatter<'_>) -> fmt::Result {

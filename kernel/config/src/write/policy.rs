@@ -24,6 +24,7 @@ impl FilterRule {
             text(f, "action", Some(self.action))?;
             text(f, "name", self.name.as_ref())?;
             bare(f, "mirror", self.mirror.then_some(true))?;
+            bare(f, "record", self.record.then_some(true))?;
             self.conditions.iter().try_for_each(|condition| condition.write(f, sets))?;
             bare(f, "track", self.track.then_some(true))?;
             bare(f, "rate", self.rate.map(|rate| rate.per_second))?;
