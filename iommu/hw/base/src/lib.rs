@@ -10,6 +10,7 @@
 
 extern crate alloc;
 
+mod buffer;
 mod circular;
 mod claims;
 mod clock;
@@ -28,6 +29,8 @@ mod slots;
 #[cfg(feature = "unchecked")]
 mod virtual_time;
 
+#[doc(hidden)]
+pub use buffer::SendBuffer;
 pub use circular::CircularArray;
 pub use claims::ClaimError;
 pub use clock::{Clock, TimeSource, TimedOut, yield_now};
@@ -39,6 +42,8 @@ pub use mapping::{Access, BufferRun, DmaPermit, Iova, MapError, Mapper};
 pub use mmio::{Mmio, Register, Registers};
 pub use pages::Pages;
 pub use platform::{IommuToken, Platform};
+#[doc(hidden)]
+pub use pool::Answers;
 pub use pool::{Descriptors, DeviceReads, DeviceWrites, Direction, Pool};
 #[doc(hidden)]
 pub use rows::Rows;

@@ -108,6 +108,32 @@ impl Pool<DeviceWrites> {
     pub fn lend(&self, peer: &dyn Mapper) -> Result<Iova, MapError> {
         peer.map(&self.pages, Access::Read).map(Iova)
     }
+
+    /// Word and byte access, for answers that are not frames. Every access through it is volatile.
+    #[doc(hidden)]
+    pub fn view(&self) -> Answers<'_> {
+        Answers(&self.pages)
+    }
+}
+
+/// What a device has written to a pool. Unlike [`Pages`], it cannot be mapped with another permission.
+pub struct Answers<'a>(&'a Pages);
+
+impl Answers<'_> {
+    /// Reads one word, once.
+    pub fn read32(&self, offset: usize) -> u32 {
+        self.0.read32(offset)
+    }
+
+    /// Copies bytes out.
+    pub fn read_bytes(&self, offset: usize, into: &mut [u8]) {
+        self.0.read_bytes(offset, into);
+    }
+
+    /// Zeroes whole words, so that an earlier answer cannot pass for one that the device never wrote.
+    pub fn clear(&self, range: core::ops::Range<usize>) {
+        range.step_by(size_of::<u64>()).for_each(|offset| self.0.write64(offset, 0));
+    }
 }
 
 impl Pool<Descriptors> {

@@ -89,6 +89,14 @@ impl Slots<DeviceWrites> {
         }
     }
 
+    /// A slot's start, for crates that hold a format. [`SLOT_REACH`] bytes from there stay valid for
+    /// as long as the slots live, and every access to them must be a volatile load.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn as_ptr(&self, slot: u32) -> *const u8 {
+        self.start(slot)
+    }
+
     /// Copies the head of a slot to private memory.
     #[inline(always)]
     pub fn read(&self, slot: u32, into: &mut [u8]) {

@@ -1,0 +1,201 @@
+//! Copies frames into a record, and sums them on the way.
+//!
+//! Each byte is loaded once, so the checksum is that of the record's bytes whatever a card does to
+//! its buffers meanwhile. The additions hide behind the cache misses of the copy.
+
+use crate::UNIT;
+use crate::checksum::Sums;
+use core::arch::x86_64::*;
+use core::mem::transmute_copy;
+use ringfence_base::{Chunk, DeviceWrites, SLOT_REACH, Simd, Slots};
+use ringfence_types::LARGEST_BATCH;
+
+/// A unit's worth of this, from the right offset, keeps only a unit's first bytes.
+static KEEP: [[u8; UNIT]; 2] = [[0xff; UNIT], [0; UNIT]];
+
+/// The fields of [`Frames`](crate::Frames) that say where bytes come from.
+pub(crate) struct Sources<'a> {
+    pub(crate) which: u64,
+    pub(crate) kept: &'a [u16; LARGEST_BATCH],
+    pub(crate) heads: (&'a [u8], usize, usize),
+    pub(crate) tails: Option<(&'a Slots<DeviceWrites>, u32)>,
+}
+
+/// Sums `table`, then copies and sums each frame, padded to whole units. Gives the bytes written.
+///
+/// # Panics
+/// If a frame's bytes lie outside its sources, or do not fit `into`.
+pub(crate) fn copy(
+    simd: Simd,
+    sums: &mut Sums,
+    table: &[u8],
+    from: &Sources,
+    into: &mut [u8],
+) -> usize {
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn with_avx2(sums: &mut Sums, table: &[u8], from: &Sources, into: &mut [u8]) -> usize {
+        // SAFETY: this function runs only with AVX2.
+        unsafe { copy_in::<__m256i, 1>(sums, table, from, into) }
+    }
+    // SAFETY: `simd` proves AVX2, and every x86-64 CPU has SSE2.
+    unsafe {
+        match simd.has_avx2() {
+            true => with_avx2(sums, table, from, into),
+            false => copy_in::<__m128i, 2>(sums, table, from, into),
+        }
+    }
+}
+
+/// # Safety
+/// The CPU has vectors of this kind.
+#[inline(always)]
+unsafe fn copy_in<V: Vector, const N: usize>(
+    sums: &mut Sums,
+    table: &[u8],
+    from: &Sources,
+    into: &mut [u8],
+) -> usize {
+    const { assert!(N * size_of::<V>() == UNIT) };
+    let (rows, stride, head_len) = from.heads;
+    assert!(head_len.is_multiple_of(UNIT), "a head is whole units");
+    // SAFETY: both types are four units of plain integers.
+    let mut running = Running::<V, N>(unsafe { transmute_copy(&sums.0) });
+    for unit in table.as_chunks::<UNIT>().0 {
+        // SAFETY: the unit is readable, and the caller vouches for the CPU.
+        unsafe { running.add(Running::load(unit.as_ptr())) };
+    }
+    let (mut which, mut used) = (from.which, 0);
+    while which != 0 {
+        let index = which.trailing_zeros() as usize;
+        which &= which - 1;
+        let kept = usize::from(from.kept[index]);
+        let padded = (kept + UNIT - 1) & !(UNIT - 1);
+        let frame = into[used..][..padded].as_mut_ptr();
+        used += padded;
+        if head_len > 0 {
+            let head = &rows[index * stride..][..padded.min(head_len)];
+            // SAFETY: both slices hold that many bytes, rounded up to whole units.
+            unsafe { running.copy(head.as_ptr(), frame, kept.min(head_len)) };
+        }
+        if kept > head_len {
+            let (slots, first) =
+                from.tails.filter(|_| padded <= SLOT_REACH).expect("it has a tail");
+            let tail = slots.as_ptr(first.wrapping_add(index as u32)).wrapping_add(head_len);
+            // SAFETY: the padded frame lies within the slot's reach, and within `frame`.
+            unsafe { running.copy(tail, frame.wrapping_add(head_len), kept - head_len) };
+        }
+    }
+    // SAFETY: as for the way in.
+    sums.0 = unsafe { transmute_copy(&running.0) };
+    used
+}
+
+/// [`Sums`] in registers. `N` vectors make a unit.
+struct Running<V, const N: usize>([[V; N]; 4]);
+
+impl<V: Vector, const N: usize> Running<V, N> {
+    /// # Safety
+    /// A unit at `from` is readable.
+    #[inline(always)]
+    unsafe fn load(from: *const u8) -> [V; N] {
+        // SAFETY: the vectors lie within that unit.
+        core::array::from_fn(
+            #[inline(always)]
+            |part| unsafe { V::load(from.wrapping_add(part * size_of::<V>())) },
+        )
+    }
+
+    /// # Safety
+    /// The CPU has vectors of this kind.
+    #[inline(always)]
+    unsafe fn add(&mut self, unit: [V; N]) {
+        let [words, of_words, halves, of_halves] = &mut self.0;
+        for part in 0..N {
+            // SAFETY: the caller's promise is the one needed.
+            unsafe {
+                words[part] = words[part].add(unit[part]);
+                of_words[part] = of_words[part].add(words[part]);
+                halves[part] = halves[part].add(unit[part].upper_halves());
+                of_halves[part] = of_halves[part].add(halves[part]);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::add`], and a unit at `into` is writable and this thread's alone.
+    #[inline(always)]
+    unsafe fn put(&mut self, unit: [V; N], into: *mut u8) {
+        // SAFETY: the caller's promise is the one needed.
+        unsafe {
+            for (part, vector) in unit.into_iter().enumerate() {
+                vector.store(into.wrapping_add(part * size_of::<V>()));
+            }
+            self.add(unit);
+        }
+    }
+
+    /// Copies `len` bytes, and zeros up to the end of the last unit. What follows a frame in its
+    /// buffer is an earlier frame, or what the snap length was meant to leave out.
+    ///
+    /// # Safety
+    /// As for [`Self::put`], for those units, and as many are readable at `from`.
+    #[inline(always)]
+    unsafe fn copy(&mut self, from: *const u8, into: *mut u8, len: usize) {
+        let mut at = 0;
+        // SAFETY: every unit starts before `len`, and the mask within `KEEP`.
+        unsafe {
+            while at + 4 * UNIT < len {
+                for at in [at, at + UNIT, at + 2 * UNIT, at + 3 * UNIT] {
+                    self.put(Self::load(from.wrapping_add(at)), into.wrapping_add(at));
+                }
+                at += 4 * UNIT;
+            }
+            while at + UNIT < len {
+                self.put(Self::load(from.wrapping_add(at)), into.wrapping_add(at));
+                at += UNIT;
+            }
+            if at < len {
+                let mask = Self::load(KEEP.as_ptr().cast::<u8>().wrapping_add(UNIT - (len - at)));
+                let mut last = Self::load(from.wrapping_add(at));
+                for part in 0..N {
+                    last[part] = last[part].and(mask[part]);
+                }
+                self.put(last, into.wrapping_add(at));
+            }
+        }
+    }
+}
+
+/// Lanes of 64 bits. Each method needs a CPU that has vectors of this kind.
+trait Vector: Chunk {
+    unsafe fn add(self, other: Self) -> Self;
+    unsafe fn and(self, other: Self) -> Self;
+    unsafe fn upper_halves(self) -> Self;
+}
+
+macro_rules! vector {
+    ($type:ty: $add:ident, $and:ident, $shift:ident) => {
+        impl Vector for $type {
+            #[inline(always)]
+            unsafe fn add(self, other: Self) -> Self {
+                // SAFETY: the caller vouches for the CPU.
+                unsafe { $add(self, other) }
+            }
+
+            #[inline(always)]
+            unsafe fn and(self, other: Self) -> Self {
+                // SAFETY: the caller vouches for the CPU.
+                unsafe { $and(self, other) }
+            }
+
+            #[inline(always)]
+            unsafe fn upper_halves(self) -> Self {
+                // SAFETY: the caller vouches for the CPU.
+                unsafe { $shift::<32>(self) }
+            }
+        }
+    };
+}
+
+vector!(__m128i: _mm_add_epi64, _mm_and_si128, _mm_srli_epi64);
+vector!(__m256i: _mm256_add_epi64, _mm256_and_si256, _mm256_srli_epi64);
