@@ -94,7 +94,22 @@ static SECTIONS: [Section; 11] = [
         limit: 1,
         keys: &["port", "address", "gateway", "syslog", "operators", "identity"],
     },
-    Section { name: "generator", limit: 1, keys: &["ports", "size", "rate", "frames"] },
+    Section {
+        name: "generator",
+        limit: 1,
+        keys: &[
+            "ports",
+            "size",
+            "rate",
+            "frames",
+            "rfc2544",
+            "sizes",
+            "trial_ms",
+            "search_ms",
+            "wait_ms",
+            "resolution",
+        ],
+    },
     Section { name: "selftest", limit: 1, keys: &["ports", "dma", "load_ms"] },
     Section { name: "record", limit: 1, keys: &["disk", "frames", "snap_length"] },
     Section { name: "iotlb_probe", limit: 1, keys: &["disk"] },
@@ -122,7 +137,7 @@ impl Section {
     }
 
     pub fn takes_list(&self, key: &str) -> bool {
-        matches!(key, "ports" | "operators" | "vlans")
+        matches!(key, "ports" | "operators" | "vlans" | "sizes")
             || (self.name == "rule" && Key::ALL.iter().any(|it| it.name() == key))
     }
 

@@ -29,6 +29,7 @@ mod policy;
 mod ports;
 mod prefix;
 mod protection;
+mod rfc2544;
 mod salvage;
 mod selftest;
 mod sets;
@@ -63,6 +64,7 @@ pub use policy::{
 pub use policy::{Digest, Fingerprint};
 pub use prefix::Prefix;
 pub use protection::{Buffers, ProtectionMode};
+pub use rfc2544::Rfc2544Settings;
 #[doc(hidden)]
 pub use salvage::recover_management;
 pub use selftest::SelfTestSettings;

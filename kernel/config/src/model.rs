@@ -9,7 +9,7 @@ use ringfence_types::PageSize;
 
 use crate::{
     Access, Action, IotlbProbeSettings, MachineSettings, MirrorFrames, OnPanic, Policy, PortId,
-    Protection, RecordSettings, Rmrr, Rule, SelfTestSettings, Vector,
+    Protection, RecordSettings, Rfc2544Settings, Rmrr, Rule, SelfTestSettings, Vector,
 };
 
 /// Every setting of the box. The default is what an empty file means.
@@ -34,6 +34,8 @@ pub struct FullConfig {
     pub record: Option<RecordSettings>,
     /// The IOTLB probe, if the box runs that and forwards nothing.
     pub iotlb_probe: Option<IotlbProbeSettings>,
+    /// The search that the generator makes, if it sends no plain stream.
+    pub rfc2544: Option<Rfc2544Settings>,
 }
 
 impl FullConfig {

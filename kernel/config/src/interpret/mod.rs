@@ -3,6 +3,7 @@
 mod access;
 mod disks;
 mod policy;
+mod rfc2544;
 mod selftest;
 
 use alloc::vec::Vec;
@@ -46,6 +47,8 @@ pub(crate) fn config(document: &Document, files: &mut SetFiles<'_>) -> Result<Fu
     config.management =
         single("management").map(|table| management(table, &mut ports)).transpose()?;
     config.generator = single("generator").map(|table| generator(table, &mut ports)).transpose()?;
+    let search = single("generator").zip(config.generator.as_mut());
+    let rfc2544 = search.map(|(table, it)| rfc2544::read(table, it)).transpose()?.flatten();
     let mirror_port = single("mirror").map(|table| ports.claim(table)).transpose()?;
     let policy = policy::read(document, &ports, files)?;
     let frames = mirror_frames(document, &policy.rules)?;
@@ -76,6 +79,7 @@ pub(crate) fn config(document: &Document, files: &mut SetFiles<'_>) -> Result<Fu
         selftest,
         record,
         iotlb_probe,
+        rfc2544,
     };
     check_protection(document, &config)?;
     Ok(config)

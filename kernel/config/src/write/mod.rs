@@ -48,8 +48,24 @@ impl FullConfig {
         self.write_ports(f)?;
         self.base.write_traffic(f)?;
         self.base.write_services(f, &self.access)?;
+        self.write_generator(f)?;
         self.write_selftest(f)?;
         self.write_disks(f)
+    }
+
+    fn write_generator(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(generator) = &self.base.generator else { return Ok(()) };
+        f.write_str("\n[generator]\n")?;
+        list(f, "ports", &generator.ports)?;
+        bare(f, "size", self.rfc2544.is_none().then_some(generator.size))?;
+        bare(f, "rate", generator.rate)?;
+        bare(f, "frames", generator.frames)?;
+        let Some(search) = &self.rfc2544 else { return Ok(()) };
+        writeln!(f, "rfc2544 = true\nsizes = {:?}", search.sizes)?;
+        bare(f, "trial_ms", Some(search.trial_ms))?;
+        bare(f, "search_ms", Some(search.search_ms))?;
+        bare(f, "wait_ms", Some(search.wait_ms))?;
+        bare(f, "resolution", Some(search.resolution_percent()))
     }
 
     fn write_disks(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -152,13 +168,6 @@ impl Config {
             if access.identity.is_some() {
                 f.write_str("# `identity` is set. It is a secret, and so is left out here.\n")?;
             }
-        }
-        if let Some(generator) = &self.generator {
-            f.write_str("\n[generator]\n")?;
-            list(f, "ports", &generator.ports)?;
-            bare(f, "size", Some(generator.size))?;
-            bare(f, "rate", generator.rate)?;
-            bare(f, "frames", generator.frames)?;
         }
         Ok(())
     }
