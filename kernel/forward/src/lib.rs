@@ -21,6 +21,7 @@ mod loop_test;
 pub mod policy;
 mod queue;
 mod stages;
+mod trial;
 mod wire;
 mod worker;
 
@@ -44,5 +45,7 @@ pub use ringfence_stage::DropCause;
 #[doc(hidden)]
 pub use stages::{CaptureReader, CaptureTap, Captured, Dropped, FilterSwap};
 pub use stages::{FilterStage, Pipeline, Tap, TransmitterId};
+#[doc(hidden)]
+pub use trial::{Trial, TrialControl, TrialCounts, TrialLane};
 pub use wire::{Buffers, MappedOnce, MappedPerFrame, ZeroCopyLane};
 pub use worker::{Heartbeat, Worker};

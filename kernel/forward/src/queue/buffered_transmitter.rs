@@ -63,6 +63,11 @@ impl BufferedTransmitter {
         self.transmitter.closed().is_none()
     }
 
+    /// The segments that the card has not given back.
+    pub(crate) fn pending(&self) -> u32 {
+        self.transmitter.queue.pending()
+    }
+
     #[inline(always)]
     pub(crate) fn fits(&self, len: usize) -> bool {
         self.staged + len.div_ceil(SLOT) as u32 <= self.room

@@ -2,28 +2,12 @@
 
 use alloc::vec::Vec;
 
-use super::histogram::Histogram;
+use super::histogram::{Histogram, Latency};
+use super::window::{Arrival, SequenceWindow};
 use super::{Probe, mean_rate};
 
 /// How many senders are followed at once. One more displaces the one longest silent.
 const MAX_STREAMS: usize = 16;
-/// How far behind the newest frame a duplicate can be told from a late frame.
-const WINDOW: u64 = 4096;
-const WINDOW_WORDS: usize = (WINDOW / u64::BITS as u64) as usize;
-
-/// The time from a frame's being queued to its being polled, in nanoseconds.
-/// Percentiles are at most 1/32 too high; the greatest is exact.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Latency {
-    /// The median.
-    pub p50_ns: u64,
-    /// The 99th percentile.
-    pub p99_ns: u64,
-    /// The 99.9th percentile.
-    pub p999_ns: u64,
-    /// The greatest.
-    pub max_ns: u64,
-}
 
 /// What has arrived so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,12 +85,7 @@ impl Analyser {
             .map(SequenceWindow::lost)
             .fold(self.counts.lost, u64::saturating_add);
         let rate = mean_rate(self.counts.received, self.first_ns, self.last_ns).unwrap_or(0);
-        let latency = (self.latencies.samples > 0).then(|| Latency {
-            p50_ns: self.latencies.percentile(500),
-            p99_ns: self.latencies.percentile(990),
-            p999_ns: self.latencies.percentile(999),
-            max_ns: self.latencies.greatest,
-        });
+        let latency = self.latencies.latency();
         Analysis { lost, frames_per_second: rate, latency, ..self.counts }
     }
 
@@ -131,65 +110,5 @@ impl Analyser {
         self.counts.lost = self.counts.lost.saturating_add(displaced.lost());
         *displaced = stream;
         Some(displaced)
-    }
-}
-
-enum Arrival {
-    InOrder,
-    Late,
-    Duplicate,
-}
-
-/// One sender's sequence numbers.
-#[derive(Clone)]
-struct SequenceWindow {
-    sender: u64,
-    first: u64,
-    /// One more than the highest number heard.
-    next: u64,
-    settled: u64,
-    received: u64,
-    heard_ns: u64,
-    /// A bit for each of the `WINDOW` numbers below `next`, set if it has arrived.
-    arrived: [u64; WINDOW_WORDS],
-}
-
-impl SequenceWindow {
-    fn new(sender: u64, first: u64) -> Self {
-        let arrived = [0; WINDOW_WORDS];
-        Self { sender, first, next: first, settled: 0, received: 0, heard_ns: 0, arrived }
-    }
-
-    #[inline]
-    fn arrive(&mut self, sequence: u64) -> Arrival {
-        let arrival = if sequence >= self.next {
-            for skipped in self.next.max(sequence.saturating_sub(WINDOW))..sequence {
-                self.mark(skipped, false);
-            }
-            self.mark(sequence, true);
-            self.next = sequence.saturating_add(1);
-            Arrival::InOrder
-        } else if self.next - sequence <= WINDOW && self.mark(sequence, true) {
-            return Arrival::Duplicate;
-        } else {
-            self.first = self.first.min(sequence);
-            Arrival::Late
-        };
-        self.received += 1;
-        arrival
-    }
-
-    /// Sets whether `sequence` has arrived, and returns what was noted before.
-    #[inline]
-    fn mark(&mut self, sequence: u64, arrived: bool) -> bool {
-        let word = &mut self.arrived[(sequence / u64::from(u64::BITS)) as usize % WINDOW_WORDS];
-        let bit = 1 << (sequence % u64::from(u64::BITS));
-        let before = *word & bit != 0;
-        *word = if arrived { *word | bit } else { *word & !bit };
-        before
-    }
-
-    fn lost(&self) -> u64 {
-        self.next.max(self.settled).saturating_sub(self.first).saturating_sub(self.received)
     }
 }

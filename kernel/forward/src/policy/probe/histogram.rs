@@ -7,6 +7,20 @@ use alloc::vec;
 const PRECISION_BITS: u32 = 5;
 const BUCKETS: usize = bucket_of(u64::MAX) + 1;
 
+/// The time from a frame's being queued to its being polled, in nanoseconds.
+/// Percentiles are at most 1/32 too high; the greatest is exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Latency {
+    /// The median.
+    pub p50_ns: u64,
+    /// The 99th percentile.
+    pub p99_ns: u64,
+    /// The 99.9th percentile.
+    pub p999_ns: u64,
+    /// The greatest.
+    pub max_ns: u64,
+}
+
 #[derive(Clone)]
 pub struct Histogram {
     buckets: Box<[u64]>,
@@ -17,6 +31,21 @@ pub struct Histogram {
 impl Histogram {
     pub fn new() -> Self {
         Self { buckets: vec![0; BUCKETS].into(), samples: 0, greatest: 0 }
+    }
+
+    pub fn clear(&mut self) {
+        self.buckets.fill(0);
+        (self.samples, self.greatest) = (0, 0);
+    }
+
+    /// The usual percentiles, if there is any sample. Takes a few microseconds.
+    pub fn latency(&self) -> Option<Latency> {
+        (self.samples > 0).then(|| Latency {
+            p50_ns: self.percentile(500),
+            p99_ns: self.percentile(990),
+            p999_ns: self.percentile(999),
+            max_ns: self.greatest,
+        })
     }
 
     #[inline]

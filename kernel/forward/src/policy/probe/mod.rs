@@ -16,12 +16,16 @@ mod histogram;
 mod pacer;
 #[cfg(test)]
 mod tests;
+mod window;
 
 #[doc(hidden)]
 pub use crate::compat::probe::Report;
-pub use analyser::{Analyser, Analysis, Latency};
+pub use analyser::{Analyser, Analysis};
+pub(crate) use histogram::Histogram;
+pub use histogram::Latency;
 pub use pacer::Pacer;
 use ringfence_types::MacAddress;
+pub(crate) use window::{Arrival, SequenceWindow};
 
 use super::ethernet::{ADDRESSES_LEN, bytes_at};
 

@@ -4,6 +4,10 @@ use super::NANOS_PER_SECOND;
 
 /// How much of a delay is made up for. A longer stall lowers the rate and causes no long burst.
 const CATCH_UP_NS: u64 = 1_000_000;
+/// The same for a steady pace, whose bursts a device under test must not have to absorb. The frames
+/// are for low rates, at which so short a time holds none.
+const STEADY_CATCH_UP_NS: u64 = 20_000;
+const STEADY_CATCH_UP_FRAMES: u64 = 16;
 /// One frame in the unit of credit, which is what one frame a second earns in a nanosecond.
 const FRAME: u64 = NANOS_PER_SECOND;
 
@@ -14,6 +18,9 @@ pub struct Pacer {
     limit: u64,
     sent: u64,
     credit: u64,
+    /// The most credit that is kept, and all that was beyond it.
+    ceiling: u64,
+    forgone: u64,
     credited_ns: Option<u64>,
 }
 
@@ -21,7 +28,26 @@ impl Pacer {
     /// `rate` is in frames a second, or as fast as the port takes them; without a `limit` the
     /// stream never ends. The first frame is due at once.
     pub fn new(rate: Option<u64>, limit: Option<u64>) -> Self {
-        Self { rate, limit: limit.unwrap_or(u64::MAX), sent: 0, credit: FRAME, credited_ns: None }
+        let ceiling = rate.unwrap_or(0).saturating_mul(CATCH_UP_NS).saturating_add(FRAME);
+        let limit = limit.unwrap_or(u64::MAX);
+        Self { rate, limit, sent: 0, credit: FRAME, ceiling, forgone: 0, credited_ns: None }
+    }
+
+    /// One that makes up for very little of a delay.
+    pub(crate) fn steady(rate: u64, limit: u64) -> Self {
+        let ceiling = rate * STEADY_CATCH_UP_NS + STEADY_CATCH_UP_FRAMES * FRAME;
+        Self { ceiling, ..Self::new(Some(rate), Some(limit)) }
+    }
+
+    /// The most frames that are ever due at once.
+    pub(crate) fn longest_burst(&self) -> u64 {
+        self.ceiling / FRAME
+    }
+
+    /// By how many frames it has fallen behind its rate for good.
+    #[inline]
+    pub(crate) fn forgone(&self) -> u64 {
+        self.forgone / FRAME
     }
 
     /// How many frames, `room` at most, should go now. Report those that did to [`Self::record`].
@@ -30,8 +56,9 @@ impl Pacer {
         let wanted = self.limit.saturating_sub(self.sent).min(room as u64);
         let Some(rate) = self.rate else { return wanted as usize };
         let elapsed = now_ns.saturating_sub(self.credited_ns.replace(now_ns).unwrap_or(now_ns));
-        let ceiling = rate.saturating_mul(CATCH_UP_NS).saturating_add(FRAME);
-        self.credit = self.credit.saturating_add(elapsed.saturating_mul(rate)).min(ceiling);
+        let earned = self.credit.saturating_add(elapsed.saturating_mul(rate));
+        self.credit = earned.min(self.ceiling);
+        self.forgone = self.forgone.saturating_add(earned - self.credit);
         wanted.min(self.credit / FRAME) as usize
     }
 
