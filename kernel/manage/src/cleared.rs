@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use crate::{PortStatus, Status};
+use crate::{PortStatus, RecorderStatus, Status};
 
 #[derive(Default)]
 pub(crate) struct Cleared {
@@ -11,11 +11,12 @@ pub(crate) struct Cleared {
     pub at: Option<Duration>,
     ports: Vec<PortStatus>,
     rule_hits: Vec<u64>,
+    recorder: Option<RecorderStatus>,
 }
 
 impl Cleared {
-    pub fn new(status: Status, now: Duration) -> Self {
-        Self { at: Some(now), ports: status.ports, rule_hits: status.rule_hits }
+    pub fn new(status: Status, recorder: Option<RecorderStatus>, now: Duration) -> Self {
+        Self { at: Some(now), ports: status.ports, rule_hits: status.rule_hits, recorder }
     }
 
     /// Keeps each rule's share when the rules are replaced. A rule that an undo brings back has none.
@@ -27,9 +28,14 @@ impl Cleared {
     }
 
     /// Resets and DMA faults are left, since they are a port's record and not its traffic.
-    pub fn subtract_from(&self, status: &mut Status) {
+    pub fn subtract_from(&self, status: &mut Status, recorder: Option<&mut RecorderStatus>) {
         let less = |count: &mut u64, then: u64| *count = count.saturating_sub(then);
         status.rule_hits.iter_mut().zip(&self.rule_hits).for_each(|(now, then)| less(now, *then));
+        if let Some((now, then)) = recorder.zip(self.recorder.as_ref()) {
+            less(&mut now.recorded, then.recorded);
+            less(&mut now.missed, then.missed);
+            less(&mut now.bytes_written, then.bytes_written);
+        }
         for (now, then) in status.ports.iter_mut().zip(&self.ports) {
             less(&mut now.rx_frames, then.rx_frames);
             less(&mut now.rx_bytes, then.rx_bytes);

@@ -28,6 +28,7 @@ mod policy;
 mod ports;
 mod recorder;
 mod report;
+mod rfc2544;
 mod screen;
 mod secrets;
 mod selftest;
@@ -56,6 +57,8 @@ pub use operator::Operator;
 pub use ports::{FailedPort, PortDetails, PortPlace};
 #[doc(hidden)]
 pub use recorder::{IotlbKnee, IotlbProbe, IotlbSweep, RecorderStatus};
+#[doc(hidden)]
+pub use rfc2544::{RateLimit, Rfc2544, Throughput};
 pub use screen::{Cell, Colour};
 #[doc(hidden)]
 pub use secrets::without_secrets;

@@ -8,7 +8,7 @@ use ringfence_types::{MacAddress, PciAddress};
 
 use crate::{
     ConnectionTable, Control, Cores, GeneratorPace, Hardware, Inspect, IotlbProbe, PortDetails,
-    RecorderStatus, SelfTest, Status,
+    RecorderStatus, Rfc2544, SelfTest, Status,
 };
 
 /// The box. Nothing here can change it, unless its configuration names an operator.
@@ -84,6 +84,12 @@ pub trait Subject {
     #[doc(hidden)]
     fn cores(&mut self) -> Cores {
         Cores::default()
+    }
+
+    /// What the generator's search has found, if it makes one.
+    #[doc(hidden)]
+    fn rfc2544(&mut self) -> Option<Rfc2544> {
+        None
     }
 
     /// How fast the generator sends, if there is one.

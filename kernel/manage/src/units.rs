@@ -21,6 +21,11 @@ pub(crate) fn scaled(count: u64) -> String {
     }
 }
 
+/// `512 B`, `1.25 kB`, `960 GB`.
+pub(crate) fn bytes(count: u64) -> String {
+    scaled(count) + if count < 1000 { " B" } else { "B" }
+}
+
 /// `3d 04:05:06`, without the days while there are none.
 pub(crate) fn uptime(uptime: Duration) -> String {
     let seconds = uptime.as_secs();

@@ -19,7 +19,7 @@ use crate::connections;
 use crate::debug_report::{DebugReport, Reader};
 use crate::escape::Printable;
 use crate::journal::Journal;
-use crate::report::{Observer, Report, cores, json, text};
+use crate::report::{Observer, Report, cores, disks, json, text};
 
 const HELP: &str = "\
 status          the box, its wires and its ports at a glance
@@ -31,6 +31,7 @@ rules           each filter rule's hits
 why KEY=VALUE   what would become of a frame; alone, it shows how to ask
 connections     tracked connections; add an address for one host's
 bridge          the bridges' tables; add a MAC address for one station
+record          the recorder's drive, and the frames recorded and missed
 clear counters  count from zero here and on the screen; metrics go on
 iommu           what each device can reach, weaknesses and the last faults
 config          the configuration in force, as TOML
@@ -117,6 +118,7 @@ pub(crate) fn run(
         ["ports"] => report(text::ports),
         ["cores"] => report(cores::text),
         ["rules"] => report(text::rules),
+        ["record" | "recorder"] => report(disks::text),
         ["iommu"] => report(text::iommu),
         ["config"] => report(text::config),
         ["status", "json" | "--json"] => {
@@ -164,7 +166,8 @@ fn run_short(
         ["blink", ..] => blink::start(line.trim()["blink".len()..].trim(), observer, out)?,
         ["why", ..] => why::explain(&line.trim_start()["why".len()..], observer, out)?,
         ["clear"] | ["clear", "counters"] => {
-            observer.state.cleared = Cleared::new(observer.subject.status(), observer.now);
+            let (status, recorder) = (observer.subject.status(), observer.subject.recorder());
+            observer.state.cleared = Cleared::new(status, recorder, observer.now);
             say(out, "counters are shown from now; /metrics and the JSON status go on from boot");
         }
         ["confirm"] => {

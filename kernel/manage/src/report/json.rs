@@ -5,10 +5,12 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt::{Display, Result, Write};
 
-use super::{Part, Snapshot, cores};
+use super::{Part, Snapshot, cores, disks};
 use crate::escape::JsonString;
 use crate::status::ChannelStatus;
-use crate::{ConnectionCounts, GeneratorPace, GeneratorStatus, Latency, SelfTest, VERSION};
+use crate::{
+    ConnectionCounts, GeneratorPace, GeneratorStatus, Latency, SelfTest, Throughput, VERSION,
+};
 
 pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
     let status = &snapshot.status;
@@ -38,11 +40,15 @@ pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
             line(&s.status.iommu.last_faults, index, out)
         }),
         (1, tail),
+        (1, disks::json_recorder),
+        disks::json_probe(snapshot),
+        (snapshot.rfc2544.as_ref().map_or(0, |search| search.results.len() + 2), rfc2544),
+        (1, |_, _, out| out.write_str("}\n")),
     ]
 }
 
 fn text(value: Option<impl Display>) -> String {
-    value.map_or("null".into(), |value| JsonString(&value.to_string()).to_string())
+    JsonString::or_null(value)
 }
 
 fn number(value: Option<u64>) -> String {
@@ -174,7 +180,29 @@ fn tail(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
         Some(status) => generator(status, snapshot.pace, out)?,
         None => out.push_str("null"),
     }
-    out.write_str("}\n")
+    Ok(())
+}
+
+/// The search's head, each of its results, and its end.
+fn rfc2544(snapshot: &Snapshot, piece: usize, out: &mut String) -> Result {
+    let Some(search) = &snapshot.rfc2544 else { return Ok(()) };
+    let Some(index) = piece.checked_sub(1) else {
+        let [problem, progress] = [&search.problem, &search.progress].map(|it| text(it.as_ref()));
+        write!(out, r#","rfc2544":{{"finished":{},"problem":{problem},"#, search.finished)?;
+        write!(out, r#""progress":{progress},"mbps":{},"#, number(search.mbps.map(u64::from)))?;
+        return write!(out, r#""trial_ms":{},"results":["#, search.trial_ms);
+    };
+    let Some(result) = search.results.get(index) else { return out.write_str("]}") };
+    let Throughput { size, line_rate, rate, limit, latency_ns } = *result;
+    separate(index, out);
+    write!(out, r#"{{"size":{size},"frames_per_second":{rate},"#)?;
+    write!(out, r#""bits_per_second":{},"#, result.bits_per_second())?;
+    write!(out, r#""line_rate":{},"limit":"{}","#, number(line_rate), limit.name())?;
+    write!(out, r#""generator_limited":{},"latency_ns":"#, limit.is_generator())?;
+    let Some((min, Latency { p50, p99, p999, max })) = latency_ns else {
+        return out.write_str("null}");
+    };
+    write!(out, r#"{{"min":{min},"p50":{p50},"p99":{p99},"p999":{p999},"max":{max}}}}}"#)
 }
 
 fn selftest(test: &SelfTest, out: &mut String) -> Result {

@@ -9,7 +9,7 @@ use super::{Part, Snapshot, cores};
 use crate::escape::LabelValue;
 use crate::policy::PolicyStatus;
 use crate::status::{ChannelStatus, ManagementStatus};
-use crate::{ConnectionCounts, GeneratorStatus, PortStatus, VERSION};
+use crate::{ConnectionCounts, GeneratorStatus, PortStatus, RecorderStatus, VERSION};
 
 /// A metric's name after `ringfence_`, its help, and how to read it.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> u64);
@@ -117,6 +117,17 @@ const GENERATOR_METRICS: [Metric<GeneratorStatus>; 4] = [
     ("generator_lost_frames", "Generated frames that have not come back.", |status| status.lost),
 ];
 
+const RECORD_METRICS: [Metric<RecorderStatus>; 8] = [
+    ("record_up", "Whether the recorder is recording.", |it| (it.state == "recording").into()),
+    ("record_frames_total", "Frames that have reached the drive.", |it| it.recorded),
+    ("record_missed_frames_total", "Frames that were to be recorded and were not.", |it| it.missed),
+    ("record_written_bytes_total", "Bytes written to the drive.", |it| it.bytes_written),
+    ("record_capacity_bytes", "The size of the drive's ring.", |it| it.capacity),
+    ("record_used_bytes", "How much of the ring holds a recording.", |it| it.used),
+    ("record_resets_total", "Resets of the drive.", |it| it.resets),
+    ("record_dma_faults_total", "DMA faults that the drive caused.", |it| it.dma_faults),
+];
+
 pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
     let status = &snapshot.status;
     vec![
@@ -149,6 +160,10 @@ pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
         }),
         (GENERATOR_METRICS.len(), |s, index, out| {
             unlabelled(&GENERATOR_METRICS[index], s.status.generator.as_ref(), out)
+        }),
+        (1, record_info),
+        (RECORD_METRICS.len(), |s, index, out| {
+            unlabelled(&RECORD_METRICS[index], s.recorder.as_ref(), out)
         }),
     ]
 }
@@ -189,6 +204,13 @@ fn policy_info(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
     let Some(policy) = snapshot.policy else { return Ok(()) };
     start("policy_info", "The hash of the rules and sets in force.", true, out)?;
     writeln!(out, r#"{{hash="{}"}} 1"#, policy.hash)
+}
+
+fn record_info(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
+    let Some(recorder) = &snapshot.recorder else { return Ok(()) };
+    start("record_info", "The recorder's drive and its state.", true, out)?;
+    let [model, state] = [&recorder.model, recorder.state].map(LabelValue);
+    writeln!(out, r#"{{disk="{}",model={model},state={state}}} 1"#, recorder.disk)
 }
 
 fn port_info(snapshot: &Snapshot, index: usize, out: &mut String) -> Result {

@@ -1,6 +1,7 @@
 //! Texts about the box, written a small piece at a time from one snapshot.
 
 pub(crate) mod cores;
+pub(crate) mod disks;
 pub(crate) mod json;
 pub(crate) mod metrics;
 pub(crate) mod text;
@@ -9,7 +10,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::fmt;
+use core::fmt::{self, Write};
 use core::time::Duration;
 
 use ringfence_config::{FilterRule, FullConfig, PortId};
@@ -20,8 +21,8 @@ use crate::policy::PolicyStatus;
 use crate::state::State;
 use crate::status::ManagementStatus;
 use crate::{
-    ConnectionCounts, Cores, FailedPort, GeneratorPace, PortDetails, PortPlace, PortStatus,
-    SelfTest, Status, Subject,
+    ConnectionCounts, Cores, FailedPort, GeneratorPace, IotlbProbe, PortDetails, PortPlace,
+    PortStatus, RecorderStatus, Rfc2544, SelfTest, Status, Subject, units,
 };
 
 /// A slice stops writing pieces once it has this much.
@@ -47,6 +48,9 @@ impl Observer<'_> {
             details: self.subject.port_details(),
             cores: self.subject.cores(),
             selftest: self.subject.selftest(),
+            recorder: self.subject.recorder(),
+            iotlb_probe: self.subject.iotlb_probe(),
+            rfc2544: self.subject.rfc2544(),
             pace: self.subject.generator_pace(),
             connections: self.subject.connections().map(|table| table.counts()),
             settings: policies.map(|policies| policies.current.config.clone()),
@@ -65,7 +69,7 @@ impl Observer<'_> {
     }
 
     pub fn subtract_cleared(&self, snapshot: &mut Snapshot) {
-        self.state.cleared.subtract_from(&mut snapshot.status);
+        self.state.cleared.subtract_from(&mut snapshot.status, snapshot.recorder.as_mut());
         snapshot.cleared_at = self.state.cleared.at;
     }
 }
@@ -76,6 +80,9 @@ pub(crate) struct Snapshot {
     pub details: PortDetails,
     pub cores: Cores,
     pub selftest: Option<SelfTest>,
+    pub recorder: Option<RecorderStatus>,
+    pub iotlb_probe: Option<IotlbProbe>,
+    pub rfc2544: Option<Rfc2544>,
     pub pace: GeneratorPace,
     pub connections: Option<ConnectionCounts>,
     pub settings: Option<Arc<FullConfig>>,
@@ -92,7 +99,10 @@ impl Snapshot {
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.is_forwarding() && self.details.failed.is_empty() && self.paths().all(|path| path.up)
+        self.is_forwarding()
+            && self.details.failed.is_empty()
+            && self.paths().all(|path| path.up)
+            && !self.recorder.as_ref().is_some_and(RecorderStatus::has_failed)
     }
 
     /// One word or two for the whole box.
@@ -220,6 +230,11 @@ pub(crate) fn tally(counters: &[(&str, u64)]) -> Option<String> {
     let happened = counters.iter().filter(|(_, count)| *count > 0);
     let parts: Vec<String> = happened.map(|(name, count)| format!("{name} {count}")).collect();
     (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+fn since(snapshot: &Snapshot, _: usize, out: &mut String) -> fmt::Result {
+    let ago = snapshot.cleared_at.map(|at| units::uptime(snapshot.uptime.saturating_sub(at)));
+    ago.map_or(Ok(()), |ago| writeln!(out, "(counters were cleared {ago} ago)"))
 }
 
 /// A run of like pieces, and the function that writes the one with a given index.

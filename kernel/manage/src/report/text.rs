@@ -7,9 +7,9 @@ use core::fmt::{Error, Result, Write};
 
 use ringfence_config::FullConfig;
 
-use super::{Part, Snapshot, tally};
+use super::{Part, Snapshot, disks, since, tally};
 use crate::escape::Printable;
-use crate::{GeneratorStatus, PortStatus, VERSION, units};
+use crate::{GeneratorStatus, PortStatus, Rfc2544, VERSION, units};
 
 /// A serial console would take hours over a large inline set.
 const MOST_ENTRIES: usize = 256;
@@ -19,7 +19,14 @@ pub(crate) fn status(snapshot: &Snapshot) -> Vec<Part> {
     vec![
         (1, title),
         failed_ports(snapshot),
+        (1, disks::failure),
         (1, summary),
+        (snapshot.rfc2544.as_ref().map_or(0, Rfc2544::line_count), |s, index, out| {
+            let line = s.rfc2544.as_ref().and_then(|search| search.line(index));
+            line.map_or(Ok(()), |line| lines("", &line, out))
+        }),
+        (1, disks::recorder),
+        (1, disks::probe),
         (paths, path),
         (ports, port_row),
         (1, since),
@@ -100,6 +107,7 @@ pub(crate) fn health(snapshot: &Snapshot) -> Vec<Part> {
     vec![
         (1, |s, _, out| if s.is_healthy() { out.write_str("ok\n") } else { problem(s, out) }),
         failed_ports(snapshot),
+        (1, disks::failure),
         (snapshot.paths().count(), |s, index, out| match s.paths().nth(index) {
             Some(one) if !one.up => path(s, index, out),
             _ => Ok(()),
@@ -110,11 +118,6 @@ pub(crate) fn health(snapshot: &Snapshot) -> Vec<Part> {
 /// A list of counters, or `instead` if it is empty.
 fn counted(part: Part, instead: fn(&Snapshot, usize, &mut String) -> Result) -> Vec<Part> {
     if part.0 == 0 { vec![(1, instead)] } else { vec![part, (1, since)] }
-}
-
-fn since(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
-    let ago = snapshot.cleared_at.map(|at| units::uptime(snapshot.uptime.saturating_sub(at)));
-    ago.map_or(Ok(()), |ago| writeln!(out, "(counters were cleared {ago} ago)"))
 }
 
 fn lines(prefix: &str, text: &str, out: &mut String) -> Result {
@@ -161,9 +164,11 @@ fn summary(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {
     generator(snapshot).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
-/// The generator's lines, if there is one.
+/// The generator's lines, if it sends a plain stream.
 pub(crate) fn generator(snapshot: &Snapshot) -> Vec<String> {
-    let Some(status) = &snapshot.status.generator else { return Vec::new() };
+    let (Some(status), None) = (&snapshot.status.generator, &snapshot.rfc2544) else {
+        return Vec::new();
+    };
     let GeneratorStatus { sent, received, lost, reordered, frames_per_second: rate, .. } = status;
     let state = if status.finished { "finished" } else { "running" };
     let mpps = format!("{:.6} Mpps", *rate as f64 / 1e6);

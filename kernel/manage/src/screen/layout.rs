@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use super::Colour;
+use crate::Rfc2544;
 use crate::journal::Journal;
 use crate::report::{Snapshot, tally, text};
 
@@ -102,13 +103,20 @@ fn traffic(snapshot: &Snapshot, width: usize, in_detail: bool) -> Vec<Row> {
         }
     }
     let paths = (0..snapshot.paths().count()).map(Row::Path);
-    let generator = text::generator(snapshot).into_iter();
+    let search = snapshot.rfc2544.iter().flat_map(Rfc2544::lines);
+    let search = search.flat_map(|line| wrap(&line, " ", width + 1).collect::<Vec<_>>());
+    let generator = text::generator(snapshot).into_iter().chain(search);
     let notes = generator.chain(snapshot.management.map(|management| format!("{management}")));
     let mut services = paths.chain(notes.map(|note| Row::Text(Colour::LightGrey, note))).peekable();
     if services.peek().is_some() {
         rows.push(Row::Heading("Paths"));
     }
     rows.extend(services);
+    if let Some(recorder) = &snapshot.recorder {
+        let is_sound = !recorder.has_failed() && recorder.missed == 0;
+        let colour = if is_sound { Colour::LightGrey } else { Colour::Yellow };
+        rows.push(Row::Text(colour, recorder.summary()));
+    }
     if let Some(channel) = snapshot.management.and_then(|management| management.channel) {
         let text = format!("{channel}");
         rows.extend(wrap(&text, " ", width).map(|line| Row::Text(Colour::LightGrey, line)));

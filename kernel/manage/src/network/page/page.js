@@ -125,6 +125,20 @@ function showPorts({ ports }) {
   fill("drops", ["Port", "Reason", figure("Total"), figure("Per s")], drops);
 }
 
+/** @param {Status} status */
+function showRecorder({ record }) {
+  element("recorder").hidden = !record;
+  if (!record) return;
+  const { disk, model, state, problem, recorded, missed, capacity, used } = record;
+  fill("record", ["Drive", "State", figure("Recorded"), figure("Missed"), figure("In use")], [[
+    disk + named(model),
+    [problem ? `${state}\n${problem}` : state, state === "recording" ? "good" : "bad"],
+    figure(`${count(recorded)}\n${rate(recorded, earlier?.record?.recorded, "pps")}`),
+    [count(missed), missed ? "warn figure" : "figure"],
+    figure(capacity ? `${Math.floor((100 * used) / capacity)}% of ${count(capacity / 1e9)} GB` : "–"),
+  ]]);
+}
+
 function showRules() {
   const all = latest?.rules ?? [];
   // Under another policy, a number may stand for another rule.
@@ -179,7 +193,7 @@ async function refresh() {
   }
   earlier = askedAt - answeredAt < 4 * LONGEST_PAUSE_MS ? latest : undefined;
   [latest, answeredAt] = [status, Date.now()];
-  for (const show of [showBox, showPaths, showPorts, showRules]) show(status);
+  for (const show of [showBox, showPaths, showPorts, showRecorder, showRules]) show(status);
   showEvents((await ask("events")).events);
 }
 

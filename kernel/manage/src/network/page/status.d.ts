@@ -37,6 +37,7 @@ interface Status {
   rules: { name: string | null; hits: number }[];
   connections: { held: number; capacity: number } | null;
   iommu: { weaknesses: string[]; faults: number; last_faults: string[] };
+  record?: { disk: string; model: string; state: string; problem: string | null; recorded: number; missed: number; capacity: number; used: number };
   policy?: { hash: string; boot_hash: string; differs_from_boot: boolean; undo_in_s: number | null } | null;
 }
 
