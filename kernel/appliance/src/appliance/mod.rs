@@ -382,6 +382,10 @@ impl Subject for Appliance {
         self.timing.report()
     }
 
+    fn rfc2544(&mut self) -> Option<ringfence_manage::Rfc2544> {
+        jobs_of::<jobs::Rfc2544Job>(&mut self.parts.jobs).next().map(|job| job.findings())
+    }
+
     fn generator_pace(&mut self) -> GeneratorPace {
         self.parts.jobs.iter().find_map(|job| job.generator_pace()).unwrap_or_default()
     }

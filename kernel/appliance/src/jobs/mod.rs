@@ -17,6 +17,7 @@ mod management;
 mod member;
 mod mirror;
 mod port_choice;
+mod rfc2544;
 mod selftest;
 mod stage;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub(crate) use filter::FilterJob;
 pub(crate) use job::{Job, Plan, Role};
 pub(crate) use member::{Flaw, Member};
 pub(crate) use port_choice::{Mistake, assign_ports, list_ports, wanted_ports};
+pub(crate) use rfc2544::Rfc2544Job;
 pub(crate) use selftest::SelfTestJob;
 
 use crate::host::Host;
@@ -50,7 +52,7 @@ pub(crate) fn plan(full: &FullConfig, host: &Host) -> Vec<Plan> {
     plans.extend(bridge::plan(config, host));
     plans.extend(mirror::plan(config));
     plans.extend(stage::plan(config, host));
-    plans.extend(generator::plan(config, host));
+    plans.extend(rfc2544::plan(full, host).or_else(|| generator::plan(config, host)));
     plans.extend(management::plan(config));
     host_needs::state(plans, full, host)
 }

@@ -1,0 +1,232 @@
+//! One trial, with the steps of the RFC's section 23 around it, and who is to blame if it fails.
+
+use crate::port::Port;
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::rc::Rc;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::cell::{Cell, RefCell};
+use core::pin::Pin;
+use core::time::Duration;
+use ringfence_base::Clock;
+use ringfence_config::Rfc2544Settings;
+use ringfence_forward::{Trial, TrialControl, TrialCounts};
+use ringfence_manage::{GeneratorStatus, Latency, RateLimit, Rfc2544};
+use ringfence_types::PADDED_LEN;
+
+const GLANCE: Duration = Duration::from_millis(1);
+/// Long enough for a server under test to boot, and then for a spanning tree to settle.
+const PATH_DEADLINE: Duration = Duration::from_secs(600);
+/// The frames of one attempt to teach the device an address, or to get through it.
+const GREETING_FRAMES: u64 = 4;
+const GREETING_RATE: u64 = 1000;
+const GREETING_INTERVAL: Duration = Duration::from_secs(1);
+/// A card's counters and link are read ten times a second.
+const COUNTER_DELAY: Duration = Duration::from_millis(300);
+/// A lane that has not ended a trial this long after its time has stopped.
+const OVERDUE_MS: u64 = 20_000;
+/// A trial that fails through no fault of the device counts only when it has done so this often.
+const TRIES: usize = 3;
+/// The drops of frames that the device had given back.
+const UNRECEIVED: [&str; 3] = ["missed", "no_buffer", "receiver_off"];
+
+/// It is boxed so that the image holds one copy of it.
+type Step<'a, T> = Pin<Box<dyn Future<Output = Result<T, String>> + 'a>>;
+/// The latency of a trial without loss, or what it met.
+type Outcome = Result<Option<(u64, Latency)>, RateLimit>;
+
+/// What passes from the search to the rest of the box.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub(super) findings: RefCell<Rfc2544>,
+    /// Of all trials together.
+    pub(super) totals: Cell<GeneratorStatus>,
+}
+
+pub(super) struct Tester {
+    /// The one that sends, and the one that receives.
+    pub(super) ports: Vec<Rc<Port>>,
+    pub(super) control: TrialControl,
+    pub(super) clock: Clock,
+    pub(super) notes: Rc<Notes>,
+    pub(super) wait: Duration,
+    /// Whether the port that receives counts the frames that it has no room for.
+    pub(super) counts_drops: bool,
+    pub(super) obeys_pauses: bool,
+}
+
+/// The ports' counts of all that could clear the device of a loss.
+struct Excuses {
+    link_faults: u64,
+    pauses: u64,
+    /// The frames that the card has taken from its ring, less those that it then dropped.
+    sent: u64,
+    unreceived: u64,
+}
+
+impl Tester {
+    pub(super) fn show(&self, progress: String) {
+        self.notes.findings.borrow_mut().progress = Some(progress);
+    }
+
+    /// Waits for both links, sends learning frames, and sees that a frame gets through. Gives the
+    /// speed of the slower link, if either has one.
+    #[inline(never)]
+    pub(super) fn find_path(&mut self) -> Step<'_, Option<u32>> {
+        Box::pin(async {
+            let (deadline, mut said) = (self.clock.now() + PATH_DEADLINE, String::new());
+            loop {
+                let next = self.clock.now() + GREETING_INTERVAL;
+                if self.ports.iter().all(|port| port.is_up()) {
+                    self.send(self.greeting(true), false).await?;
+                    let counts = self.send(self.greeting(false), false).await?;
+                    if counts.received > 0 && !counts.lost_link {
+                        let speeds = self.ports.iter().map(|port| port.status().link.mbps);
+                        return Ok(speeds.filter(|mbps| *mbps > 0).min());
+                    }
+                }
+                let (from, to) = (&self.ports[0].device, &self.ports[1].device);
+                let lack = match self.ports.iter().find(|port| !port.is_up()) {
+                    Some(port) => format!("{} has no link", port.device),
+                    None => format!("no frame from {from} comes to {to}"),
+                };
+                if self.clock.now() >= deadline {
+                    let minutes = PATH_DEADLINE.as_secs() / 60;
+                    return Err(format!(
+                        "{lack} after {minutes} minutes; check the cables, and that the device \
+                         passes EtherType 0x88B5, and restart"
+                    ));
+                }
+                if lack != said {
+                    log::info!("generator: waiting, as {lack}");
+                    self.show(format!("waiting, as {lack}"));
+                    said = lack;
+                }
+                self.clock.sleep(next.saturating_sub(self.clock.now())).await;
+            }
+        })
+    }
+
+    /// Sends frames of `size` bytes with their CRC, at `rate` for `ms`.
+    pub(super) async fn judge(
+        &mut self,
+        size: usize,
+        rate: u64,
+        ms: u32,
+    ) -> Result<Outcome, String> {
+        let title = format!("{size} bytes at {rate} frames/s for {} s", f64::from(ms) / 1e3);
+        let (size, frames) = (size - Rfc2544Settings::CRC_LEN, rate * u64::from(ms) / 1000);
+        let mut tries = 0;
+        loop {
+            if self.find_path().await? != self.notes.findings.borrow().mbps {
+                return Err(
+                    "a link has changed its speed, so rates cannot be compared; restart".into()
+                );
+            }
+            self.show(title.clone());
+            self.clock.sleep(self.wait).await;
+            let (frames, wait, before) = (frames.max(1), self.wait, self.excuses());
+            let trial = Trial { size, rate, frames, wait, ..self.greeting(false) };
+            self.send(trial, true).await?;
+            self.clock.sleep(COUNTER_DELAY.max(wait * 5 / 2)).await;
+            let counts = self.control.counts();
+            let outcome = self.blame(frames, counts, before);
+            let TrialCounts { sent, received, .. } = counts;
+            self.notes
+                .totals
+                .update(|it| GeneratorStatus { lost: it.lost + sent - received, ..it });
+            let symptom = outcome.err().unwrap_or_default().symptom();
+            log::info!("generator: {title}: {symptom}; sent {sent}, received {received}");
+            tries += 1;
+            if matches!(outcome, Ok(_) | Err(RateLimit::Device)) || tries == TRIES {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    fn blame(&self, frames: u64, counts: TrialCounts, before: Excuses) -> Outcome {
+        let after = self.excuses();
+        let was_paused = self.obeys_pauses && after.pauses > before.pauses;
+        let has_lost = counts.received < counts.sent;
+        let has_dropped =
+            after.unreceived > before.unreceived || counts.crowded && !self.counts_drops;
+        if counts.received == frames && !was_paused {
+            Ok(counts.latency.map(|(least, it)| {
+                (
+                    least,
+                    Latency { p50: it.p50_ns, p99: it.p99_ns, p999: it.p999_ns, max: it.max_ns },
+                )
+            }))
+        } else if counts.lost_link || after.link_faults > before.link_faults {
+            Err(RateLimit::Link)
+        } else if was_paused {
+            Err(RateLimit::Paused)
+        } else if has_lost && has_dropped {
+            Err(RateLimit::Receiving)
+        } else if counts.sent < frames || after.sent < before.sent + frames {
+            Err(RateLimit::Sending)
+        } else {
+            Err(RateLimit::Device)
+        }
+    }
+
+    fn excuses(&self) -> Excuses {
+        let [from, to] = [0, 1].map(|port| self.ports[port].status());
+        let sum = |counters: &[(&str, u64)], names: &[&str]| -> u64 {
+            counters.iter().filter(|(name, _)| names.contains(name)).map(|(_, count)| count).sum()
+        };
+        // A link may fall and return between two looks at it.
+        let faults = ["local_fault", "remote_fault"];
+        Excuses {
+            link_faults: from.resets
+                + to.resets
+                + sum(&from.errors, &faults)
+                + sum(&to.errors, &faults),
+            pauses: from.pause_rx,
+            sent: from.tx_frames.saturating_sub(sum(&from.drops, &["host_refused"])),
+            // A pause frame that it sends leaves the device to drop what this port had no room for.
+            unreceived: sum(&to.drops, &UNRECEIVED) + to.pause_tx,
+        }
+    }
+
+    fn greeting(&self, is_backwards: bool) -> Trial {
+        let address = |port: bool| self.ports[usize::from(port)].mac().unwrap_or_default();
+        Trial {
+            is_backwards,
+            addresses: [address(is_backwards), address(!is_backwards)],
+            size: PADDED_LEN,
+            rate: GREETING_RATE,
+            frames: GREETING_FRAMES,
+            wait: if is_backwards { Duration::ZERO } else { self.wait.max(GREETING_INTERVAL) },
+        }
+    }
+
+    /// Has the lane run `trial` to its end, and adds it to the totals as it goes if it `is_counted`.
+    #[inline(never)]
+    fn send(&mut self, trial: Trial, is_counted: bool) -> Step<'_, TrialCounts> {
+        Box::pin(async move {
+            let before = self.notes.totals.get();
+            self.control.begin(trial);
+            // Glances are counted, and not time, so that a stall of all cores does not end the search.
+            let ms = trial.frames * 1000 / trial.rate + trial.wait.as_millis() as u64;
+            for _ in 0..ms + OVERDUE_MS {
+                self.clock.sleep(GLANCE).await;
+                let counts = self.control.counts();
+                if is_counted {
+                    self.notes.totals.set(GeneratorStatus {
+                        sent: before.sent + counts.sent,
+                        received: before.received + counts.received,
+                        reordered: before.reordered + counts.reordered,
+                        ..before
+                    });
+                }
+                if counts.finished {
+                    return Ok(counts);
+                }
+            }
+            self.control.begin(Trial::default());
+            Err("the generator's core has stopped; save the `report`, and restart".into())
+        })
+    }
+}
