@@ -1,18 +1,23 @@
-//! The machine round the cards: memory, time, a root port for each, and what firmware would set up.
+//! The machine round the cards and the drive: memory, time, a root port for each, and what
+//! firmware would set up.
 
-use std::cell::Cell;
 use std::hint;
-use std::ops::Range;
+use std::ops::{DerefMut, Range};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use ringfence_appliance::EcamRegion;
 use ringfence_base::{Clock, HostMemory, Machine, Mmio, OutOfMemory, Pages, Registers, TimeSource};
 use ringfence_model::{Card, Dma, Outcome};
+use ringfence_nvme_model::{Drive, Violation};
 use ringfence_types::heap::SPARE;
 use spin::lock_api::{Mutex, MutexGuard};
 
+use super::bay::{Bay, DriveLink};
+use super::heap::CARDS_WORK;
 use super::iommu::Gate;
 use super::units::{AMD_FUNCTION, Fitted, IommuKind};
 
@@ -37,10 +42,6 @@ const MEMORY_AND_BUS_MASTER: u16 = 0b110;
 const BAR0: usize = 0x10;
 const BAR_FLAGS: u32 = 0xf;
 
-thread_local! {
-    pub(super) static CARDS_WORK: Cell<bool> = const { Cell::new(false) };
-}
-
 struct Slot {
     root_port: Mutex<[u8; CONFIG_SPACE]>,
     card: Mutex<Card>,
@@ -48,6 +49,8 @@ struct Slot {
 
 pub struct Board {
     slots: Vec<Slot>,
+    /// It counts as the slot after the last.
+    bay: Option<Bay>,
     /// Only its configuration space is wired up.
     root_bus_card: Mutex<Option<Card>>,
     pub memory: Arc<HostMemory>,
@@ -60,6 +63,14 @@ pub struct Board {
 
 impl Board {
     pub fn new(cards: impl IntoIterator<Item = Card>, iommu: Option<IommuKind>) -> Arc<Self> {
+        Self::with_drive(cards, None, iommu)
+    }
+
+    pub fn with_drive(
+        cards: impl IntoIterator<Item = Card>,
+        drive: Option<Drive>,
+        iommu: Option<IommuKind>,
+    ) -> Arc<Self> {
         let slot = |(index, mut card): (usize, Card)| {
             for port in 0..2 {
                 let address = bar_address(2 * index + port);
@@ -68,9 +79,17 @@ impl Board {
             }
             Slot { root_port: Mutex::new(root_port(index)), card: Mutex::new(card) }
         };
+        let slots: Vec<_> = cards.into_iter().enumerate().map(slot).collect();
+        let bay = drive.map(|mut drive| {
+            drive.config_write(BAR0, &bar_address(2 * slots.len()).to_le_bytes());
+            drive.config_write(COMMAND, &MEMORY_AND_BUS_MASTER.to_le_bytes());
+            let root_port = Mutex::new(root_port(slots.len()));
+            Bay { root_port, drive: Mutex::new(Some(drive)), pages_read: Mutex::default() }
+        });
         let memory = Arc::new(HostMemory::new(RAM.start));
         Arc::new(Self {
-            slots: cards.into_iter().enumerate().map(slot).collect(),
+            slots,
+            bay,
             root_bus_card: Mutex::new(None),
             iommu: iommu.map(|kind| Fitted::new(kind, memory.clone())),
             dmar_extra: Mutex::default(),
@@ -91,7 +110,11 @@ impl Board {
     }
 
     pub fn ecam(&self) -> EcamRegion {
-        EcamRegion { segment: 0, base: ECAM, buses: 0..=self.slots.len() as u8 }
+        EcamRegion { segment: 0, base: ECAM, buses: 0..=self.root_ports() as u8 }
+    }
+
+    fn root_ports(&self) -> usize {
+        self.slots.len() + usize::from(self.bay.is_some())
     }
 
     pub fn ports(&self) -> usize {
@@ -107,13 +130,63 @@ impl Board {
     }
 
     pub fn root_port(&self, index: usize) -> MutexGuard<'_, [u8; CONFIG_SPACE]> {
-        self.slots[index].root_port.lock()
+        match &self.bay {
+            Some(bay) if index == self.slots.len() => bay.root_port.lock(),
+            _ => self.slots[index].root_port.lock(),
+        }
     }
 
-    /// Moves time on, and lets the cards do what is then due.
+    #[track_caller]
+    pub fn drive(&self) -> impl DerefMut<Target = Drive> + use<'_> {
+        let bay = self.bay.as_ref().expect("the box has no drive");
+        let drive = bay.drive.try_lock().expect("the test still holds the drive");
+        MutexGuard::map(drive, |drive| drive.as_mut().expect("the drive was taken"))
+    }
+
+    #[track_caller]
+    pub fn take_drive(&self) -> Drive {
+        self.bay.as_ref().and_then(|bay| bay.drive.lock().take()).expect("the box has no drive")
+    }
+
+    pub fn drive_violations(&self) -> Vec<Violation> {
+        self.in_bay(|drive| drive.violations()).unwrap_or_default()
+    }
+
+    fn in_bay<T>(&self, work: impl FnOnce(&mut Drive) -> T) -> Option<T> {
+        self.bay.as_ref()?.with(work)
+    }
+
+    /// Gives the drive, if there is one, its way to memory.
+    pub fn drive_dma<T>(&self, work: impl FnOnce(&mut Drive, &mut DriveLink) -> T) -> Option<T> {
+        let bay = self.bay.as_ref()?;
+        let mut link = DriveLink {
+            memory: &self.memory,
+            gate: self.iommu.as_ref().map(Fitted::gate),
+            port: self.ports(),
+            open: bay.root_port.lock()[COMMAND] & 0b100 != 0,
+            pages_read: &mut bay.pages_read.lock(),
+        };
+        bay.with(|drive| work(drive, &mut link))
+    }
+
+    /// Lets time pass until `future` is ready.
+    pub fn finish<T>(&self, future: impl Future<Output = T>) -> T {
+        let mut future = pin!(future);
+        loop {
+            match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(value) => return value,
+                Poll::Pending => self.tick(),
+            }
+        }
+    }
+
+    /// Moves time on, and lets the devices do what is then due. It stops exactly at the drive's next
+    /// event, so that a driver can time a command.
     pub fn tick(&self) {
         let tick = self.tick_ns.load(Relaxed);
-        self.now_ns.store(self.nanoseconds() + tick, Relaxed);
+        let (now, event) = (self.nanoseconds(), self.in_bay(|drive| drive.next_event()).flatten());
+        let event = event.map_or(u64::MAX, |at| at.as_nanos() as u64);
+        self.now_ns.store(event.clamp(now + 1, now + tick), Relaxed);
         self.tick_ns.store((tick * TICK_GROWTH).min(LONGEST_TICK_NS), Relaxed);
         CARDS_WORK.set(true);
         for index in 0..self.slots.len() {
@@ -123,6 +196,9 @@ impl Board {
             }
         }
         CARDS_WORK.set(false);
+        if self.drive_dma(|drive, dma| drive.step(self.now(), dma)) == Some(true) {
+            self.note_activity();
+        }
     }
 
     pub fn note_activity(&self) {
@@ -151,7 +227,10 @@ impl Registers for Board {
         let (at, wanted) = (offset % CONFIG_SPACE, &mut bytes[..width]);
         match self.decode(offset) {
             Some((slot, None)) => {
-                wanted.copy_from_slice(&self.slots[slot].root_port.lock()[at..at + width]);
+                wanted.copy_from_slice(&self.root_port(slot)[at..at + width]);
+            }
+            Some((slot, _)) if slot == self.slots.len() => {
+                self.in_bay(|drive| drive.config_read(at, wanted));
             }
             Some((slot, Some(port))) => self.card(slot).config_read(port, at, wanted),
             None if offset / CONFIG_SPACE == ROOT_BUS_CARD => {
@@ -173,7 +252,10 @@ impl Registers for Board {
         let (at, bytes) = (offset % CONFIG_SPACE, &value.to_le_bytes()[..width]);
         match self.decode(offset) {
             Some((slot, None)) => {
-                self.slots[slot].root_port.lock()[at..at + width].copy_from_slice(bytes);
+                self.root_port(slot)[at..at + width].copy_from_slice(bytes);
+            }
+            Some((slot, _)) if slot == self.slots.len() => {
+                self.in_bay(|drive| drive.config_write(at, bytes));
             }
             Some((slot, Some(port))) => self.card(slot).config_write(port, at, bytes),
             None if offset / CONFIG_SPACE == ROOT_BUS_CARD => {
@@ -202,10 +284,11 @@ impl Board {
         let id = offset / CONFIG_SPACE;
         let (number, port) = match (id >> 8, id >> 3 & 0x1f, id & 0x7) {
             (0, device, 0) => (device, None),
-            (bus, 0, function @ (0 | 1)) => (bus, Some(function)),
+            (bus, 0, 0) => (bus, Some(0)),
+            (bus, 0, 1) if bus <= self.slots.len() => (bus, Some(1)),
             _ => return None,
         };
-        (1..=self.slots.len()).contains(&number).then(|| (number - 1, port))
+        (1..=self.root_ports()).contains(&number).then(|| (number - 1, port))
     }
 }
 
@@ -255,6 +338,13 @@ impl Machine for Wiring {
         if let Some(unit) = self.0.iommu.as_ref().and_then(|it| it.registers_at(physical)) {
             return Some(Mmio::emulated(unit, len));
         }
+        let window = bar_address(self.0.ports())..bar_address(self.0.ports() + 2);
+        if self.0.bay.is_some() && window.contains(&physical) {
+            return Some(Mmio::emulated(
+                Arc::new(DriveBar { board: self.0.clone(), physical }),
+                len,
+            ));
+        }
         let port = (0..self.0.ports()).find(|&port| bar_address(port) == physical)?;
         Some(Mmio::emulated(Arc::new(Bar { board: self.0.clone(), port }), len))
     }
@@ -288,6 +378,32 @@ impl Registers for Bar {
         if let Some(mut card) = self.card(width) {
             card.write(self.port % 2, offset as u32, value as u32, self.board.now());
         }
+    }
+}
+
+/// Addresses behind the drive's root port. The drive decides whether they are its own.
+struct DriveBar {
+    board: Arc<Board>,
+    physical: u64,
+}
+
+impl DriveBar {
+    fn address(&self, offset: usize, width: usize) -> u64 {
+        assert_eq!(width, size_of::<u32>(), "some drives take only 32-bit accesses");
+        self.physical + offset as u64
+    }
+}
+
+impl Registers for DriveBar {
+    fn read(&self, offset: usize, width: usize) -> u64 {
+        let (address, now) = (self.address(offset, width), self.board.now());
+        self.board.in_bay(|drive| drive.read(address, now)).unwrap_or(u32::MAX).into()
+    }
+
+    fn write(&self, offset: usize, width: usize, value: u64) {
+        let (address, now) = (self.address(offset, width), self.board.now());
+        self.board.note_activity();
+        self.board.in_bay(|drive| drive.write(address, value as u32, now));
     }
 }
 

@@ -1,19 +1,24 @@
 //! A strict IOMMU between the cards and memory, which notes each request that it translates.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ringfence_base::{HostMemory, Registers};
 use ringfence_iommu_model::{Memory, Probe, Remapper, Request};
 use spin::lock_api::{Mutex, MutexGuard};
 
 use super::Rig;
+use super::heap::as_a_card;
+use super::iotlb::{Iotlb, IotlbCounts, Simulation};
 
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
+const TRANSLATIONS_KEPT: usize = 1 << 20;
 
-/// A request of a card, within one 4 KiB page.
+/// A request of a card or the drive, within one 4 KiB page.
 #[derive(Clone, Copy, Debug)]
 pub struct Translation {
-    /// The port that made it.
+    /// The port that made it, or [`Rig::drive_port`].
     pub port: usize,
     /// The address that it gave.
     pub address: u64,
@@ -27,7 +32,9 @@ pub struct Translation {
 
 /// The one IOMMU of a [`Rig`], of either kind unless `U` says which.
 pub struct Gate<U: ?Sized = dyn Remapper> {
-    translations: Mutex<Vec<Translation>>,
+    translations: Mutex<VecDeque<Translation>>,
+    /// With the port that stands for the drive.
+    iotlb: Mutex<Option<(Simulation, usize)>>,
     unit: Mutex<U>,
 }
 
@@ -50,7 +57,11 @@ fn source_id(port: usize) -> u16 {
 
 impl<U> Gate<U> {
     pub(super) fn new(unit: U) -> Arc<Self> {
-        Arc::new(Self { unit: Mutex::new(unit), translations: Mutex::new(Vec::new()) })
+        Arc::new(Self {
+            unit: Mutex::new(unit),
+            translations: Mutex::default(),
+            iotlb: Mutex::default(),
+        })
     }
 }
 
@@ -65,9 +76,42 @@ impl<U: Remapper + ?Sized> Gate<U> {
         self.unit().watch(source_id(port), address)
     }
 
-    /// The requests of all ports since this was last called, in order.
+    /// The requests of all ports since this was last called, in order: the latest million or so.
     pub fn take_translations(&self) -> Vec<Translation> {
-        std::mem::take(&mut self.translations.lock())
+        std::mem::take(&mut *self.translations.lock()).into()
+    }
+
+    pub(super) fn simulate_iotlb(&self, shape: Iotlb, drive_port: usize) {
+        as_a_card(|| *self.iotlb.lock() = Some((Simulation::new(shape), drive_port)));
+    }
+
+    #[track_caller]
+    pub(super) fn take_iotlb_counts(&self) -> IotlbCounts {
+        let counts = as_a_card(|| self.iotlb.lock().as_mut().map(|(it, _)| it.take_counts()));
+        counts.expect("no IOTLB is simulated")
+    }
+
+    /// How long the simulated IOTLB holds up a request of the drive.
+    pub(super) fn delay(&self, port: usize, start: u64, len: usize) -> Duration {
+        let Some((iotlb, _)) = &mut *self.iotlb.lock() else { return Duration::ZERO };
+        let (source, end) = (source_id(port), start.saturating_add(len as u64));
+        let pages = start / PAGE..end.div_ceil(PAGE);
+        pages.map(|page| iotlb.charge(source, page * PAGE, || self.unit().reach(source))).sum()
+    }
+
+    fn note(&self, translation: Translation) {
+        let mut translations = self.translations.lock();
+        if translations.len() == TRANSLATIONS_KEPT {
+            translations.pop_front();
+        }
+        translations.push_back(translation);
+        // The drive's own lookups are made by `delay`.
+        if let Some((iotlb, drive_port)) = &mut *self.iotlb.lock()
+            && translation.port != *drive_port
+        {
+            let source = source_id(translation.port);
+            iotlb.touch(source, translation.address, || self.unit().reach(source));
+        }
     }
 
     /// Gives `transfer` the physical address and the byte range of each page of a request.
@@ -82,15 +126,10 @@ impl<U: Remapper + ?Sized> Gate<U> {
         while done < len {
             let address = start + done as u64;
             let len = (len - done).min((PAGE - address % PAGE) as usize);
-            match self.unit().dma(source_id(port), address, request) {
+            let outcome = self.unit().dma(source_id(port), address, request);
+            match outcome {
                 Ok(physical) if transfer(physical, done..done + len) => {
-                    self.translations.lock().push(Translation {
-                        port,
-                        address,
-                        physical,
-                        len,
-                        write,
-                    });
+                    self.note(Translation { port, address, physical, len, write });
                 }
                 _ => return false,
             }
@@ -107,5 +146,8 @@ impl<U: Remapper + ?Sized> Registers for Gate<U> {
 
     fn write(&self, offset: usize, width: usize, value: u64) {
         self.unit().write(offset, width, value);
+        if let Some((iotlb, _)) = &mut *self.iotlb.lock() {
+            as_a_card(|| iotlb.forget_pages());
+        }
     }
 }

@@ -3,10 +3,15 @@
 //! It runs the shipped drivers, supervisor and loops, on one thread and the same way every time.
 //! Unless it is made [`Rig::behind`] one it has no IOMMU, and runs with `protection=off`.
 
+mod bay;
 mod board;
 mod checks;
+mod drive;
+mod heap;
 mod iommu;
+mod iotlb;
 mod journal;
+mod lone_drive;
 mod lone_port;
 mod units;
 
@@ -26,6 +31,8 @@ use spin::lock_api::MutexGuard;
 use board::Board;
 pub use checks::{assert_carries, assert_forwards};
 pub use iommu::{Gate, Ram, Translation};
+pub use iotlb::{Iotlb, IotlbCounts};
+pub use lone_drive::LoneDrive;
 pub use lone_port::LonePort;
 use units::Fitted;
 pub use units::{IommuKind, Vtd};
@@ -142,9 +149,9 @@ impl Rig {
         Self { board, appliance, workers, workers_held: false }
     }
 
-    /// Whether this thread is now doing a modelled card's work, whose memory is not the box's.
+    /// Whether this thread is now doing a modelled card's or drive's work, whose memory is not the box's.
     pub fn is_in_a_card() -> bool {
-        board::CARDS_WORK.get()
+        heap::CARDS_WORK.get()
     }
 
     /// The PCI address of a port.
@@ -162,7 +169,8 @@ impl Rig {
         self.board.card(card)
     }
 
-    /// The configuration space of the root port above a card. Drop it before the box runs on.
+    /// The configuration space of the root port above a card, or above the drive, which counts as
+    /// the card after the last. Drop it before the box runs on.
     pub fn root_port(&self, card: usize) -> impl DerefMut<Target = [u8; 4096]> + use<'_> {
         self.board.root_port(card)
     }
@@ -194,7 +202,7 @@ impl Rig {
     /// by milliseconds while nothing does.
     pub fn step(&mut self) {
         // Each step of the appliance serves one port's supervisor.
-        for _ in 0..self.board.ports() {
+        for _ in 0..self.board.ports().max(1) {
             self.appliance.step();
         }
         for worker in self.workers.iter_mut().filter(|_| !self.workers_held) {
@@ -324,7 +332,9 @@ impl Rig {
 impl Drop for Rig {
     fn drop(&mut self) {
         let cards = 0..self.board.ports() / 2;
-        let broken: Vec<_> = cards.flat_map(|card| self.card(card).violations()).collect();
+        let of_cards = cards.flat_map(|card| self.card(card).violations());
+        let mut broken: Vec<_> = of_cards.map(|it| it.to_string()).collect();
+        broken.extend(self.board.drive_violations().iter().map(ToString::to_string));
         if thread::panicking() || !broken.is_empty() {
             eprintln!("--- log, to {:?}\n{}--- rules broken\n{broken:#?}", self.now(), self.log());
         }
