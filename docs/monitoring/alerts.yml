@@ -76,6 +76,20 @@ groups:
         annotations:
           summary: "Port {{ $labels.port }} of {{ $labels.instance }} is reset again and again."
 
+      - alert: RingfenceNotRecording
+        expr: ringfence_record_up == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} does not record. The console's `record` says why."
+
+      - alert: RingfenceRecorderMissesFrames
+        expr: rate(ringfence_record_missed_frames_total[2m]) > 0 and ringfence_record_up == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The drive of {{ $labels.instance }} cannot keep up, so its recording has gaps. Set `snap_length`, or record fewer frames."
+
       - alert: RingfenceRestarted
         expr: resets(ringfence_uptime_seconds[15m]) > 0
         labels: { severity: warning }

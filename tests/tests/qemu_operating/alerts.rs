@@ -42,6 +42,7 @@ fn a_real_box_serves_every_metric_and_reason_that_they_use() {
     let config = "hostname = 'edge-1'\nconnections = 1000\n\
                   wire = [{ ports = ['01:00.0', '01:00.1'] }]\n\
                   bridge = [{ ports = ['02:00.0', '02:00.1'] }]\n\
+                  record = { disk = '09:00.0' }\n\
                   rule = [{ action = 'allow', protocol = 'tcp', track = true }]";
     let metrics = Managed::start(config, &[]).get("/metrics");
     let names = |text: &str| -> BTreeSet<String> {

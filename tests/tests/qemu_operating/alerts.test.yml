@@ -29,6 +29,12 @@ tests:
       - { series: 'ringfence_dropped_frames_total{instance="broken",port="01:00.0",reason="crc_error"}', values: 0+1x90 }
       - { series: 'ringfence_port_resets_total{instance="sound",port="01:00.0"}', values: 0x59 1x30 }
       - { series: 'ringfence_port_resets_total{instance="broken",port="01:00.0"}', values: 0+1x90 }
+      - { series: 'ringfence_record_up{instance="sound"}', values: 1x60 0 1x29 }
+      - { series: 'ringfence_record_up{instance="broken"}', values: 0x90 }
+      - { series: 'ringfence_record_up{instance="slow"}', values: 1x90 }
+      - { series: 'ringfence_record_missed_frames_total{instance="sound"}', values: 0x59 5x30 }
+      - { series: 'ringfence_record_missed_frames_total{instance="broken"}', values: 0+9x90 }
+      - { series: 'ringfence_record_missed_frames_total{instance="slow"}', values: 0+9x90 }
       - { series: 'ringfence_uptime_seconds{instance="sound"}', values: 0+60x90 }
       - { series: 'ringfence_uptime_seconds{instance="broken"}', values: 0+60x55 0+60x34 }
       - { series: 'ringfence_policy_differs_from_boot{instance="sound"}', values: 0x30 1x59 }
@@ -58,6 +64,8 @@ tests:
           - { labels: '{alertname="RingfenceOverloaded",instance="broken"}', value: 1 }
           - { labels: '{alertname="RingfenceCableErrors",instance="broken"}', value: 1 }
           - { labels: '{alertname="RingfencePortResets",instance="broken"}', value: 1 }
+          - { labels: '{alertname="RingfenceNotRecording",instance="broken"}', value: 1 }
+          - { labels: '{alertname="RingfenceRecorderMissesFrames",instance="slow"}', value: 1 }
           - { labels: '{alertname="RingfenceRestarted",instance="broken"}', value: 1 }
           - { labels: '{alertname="RingfencePolicyNotSaved",instance="broken"}', value: 1 }
           - { labels: '{alertname="RingfencePoliciesDiffer",group="split"}', value: 1 }
