@@ -2,11 +2,13 @@
 
 mod access;
 mod command_line;
+mod disks;
 mod filter;
 mod machine;
 mod meaning;
 mod mistakes;
 mod properties;
+mod rfc2544;
 mod selftest;
 
 use ringfence_config::{Config, PortId, load};

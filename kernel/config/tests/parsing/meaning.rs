@@ -183,6 +183,7 @@ fn every_example_in_the_manual_is_valid_and_every_key_is_listed() {
         manual,
         include_str!("../../../../docs/operating.md"),
         include_str!("../../../../docs/filtering.md"),
+        include_str!("../../../../docs/generator.md"),
     ]
     .concat();
     let blocks = |language: &'static str| {

@@ -5,7 +5,7 @@ use ringfence_config::{FullConfig, load_full};
 use crate::{pci, refused};
 
 #[track_caller]
-fn full(file: &str, command_line: &str) -> FullConfig {
+pub fn full(file: &str, command_line: &str) -> FullConfig {
     load_full(Some(file.as_bytes()), command_line, &mut |_| unreachable!()).unwrap()
 }
 

@@ -41,6 +41,9 @@ pub struct Pretend {
     pub status: Status,
     pub pace: GeneratorPace,
     pub cores: Cores,
+    pub recorder: Option<RecorderStatus>,
+    pub iotlb_probe: Option<IotlbProbe>,
+    pub rfc2544: Option<Rfc2544>,
     pub snapshots: usize,
     pub cable: Cable,
     pub machine: crate::report::Machine,
@@ -62,6 +65,18 @@ impl Subject for Pretend {
 
     fn cores(&mut self) -> Cores {
         self.cores.clone()
+    }
+
+    fn recorder(&mut self) -> Option<RecorderStatus> {
+        self.recorder.clone()
+    }
+
+    fn iotlb_probe(&mut self) -> Option<IotlbProbe> {
+        self.iotlb_probe.clone()
+    }
+
+    fn rfc2544(&mut self) -> Option<Rfc2544> {
+        self.rfc2544.clone()
     }
 
     fn generator_pace(&mut self) -> GeneratorPace {
@@ -113,6 +128,9 @@ impl Fixture {
             status,
             pace: GeneratorPace::default(),
             cores: Cores::default(),
+            recorder: None,
+            iotlb_probe: None,
+            rfc2544: None,
             snapshots: 0,
             cable,
             machine: Default::default(),

@@ -4,6 +4,7 @@ mod dhcp;
 mod dhcp_server;
 mod fixture;
 mod hostname;
+mod jobs;
 mod logged;
 mod network;
 mod page;

@@ -4,13 +4,13 @@ use crate::fixture::{AWKWARD, Fixture, port};
 
 const STEPS_A_SECOND: usize = 10_000;
 
-struct Display {
-    fixture: Fixture,
+pub struct Display {
+    pub fixture: Fixture,
     rows: Vec<Vec<char>>,
 }
 
 impl Display {
-    fn new(columns: usize, rows: usize) -> Self {
+    pub fn new(columns: usize, rows: usize) -> Self {
         Self::of(Fixture::new(""), columns, rows)
     }
 
@@ -20,7 +20,7 @@ impl Display {
     }
 
     /// Returns how many cells were drawn.
-    fn run_a_second(&mut self) -> usize {
+    pub fn run_a_second(&mut self) -> usize {
         let mut drawn = 0;
         for _ in 0..STEPS_A_SECOND {
             self.fixture.step();
@@ -43,7 +43,7 @@ impl Display {
     }
 
     #[track_caller]
-    fn assert_shows(&self, texts: &[&str]) {
+    pub fn assert_shows(&self, texts: &[&str]) {
         let shown = self.text();
         for text in texts {
             assert!(shown.contains(text), "no {text:?} in\n{shown}");

@@ -33,7 +33,7 @@ impl Fixture {
         reply.unwrap_or_else(|| panic!("no echo or no prompt in {shown:?}")).into()
     }
 
-    fn json(&mut self) -> Value {
+    pub fn json(&mut self) -> Value {
         let reply = self.command("status json");
         assert!(reply.is_ascii() && reply.lines().count() == 1);
         serde_json::from_str(&reply).unwrap()
