@@ -16,6 +16,7 @@ mod management;
 mod on_chip;
 mod on_chip_trouble;
 mod recovery;
+mod rfc2544;
 mod selftest;
 mod soak;
 mod stage;

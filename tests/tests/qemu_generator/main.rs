@@ -1,6 +1,9 @@
 //! The built-in generator, in QEMU, over a loop cable that loses, swaps and repeats known frames.
 
+use std::time::Duration;
+
 use ringfence_tests::{assert_no_rule_broken, boot, card, machine};
+use serde_json::json;
 
 const FRAMES: usize = 1000;
 const SIZE: usize = 200;
@@ -70,4 +73,32 @@ fn a_rate_that_it_cannot_keep_is_flagged_and_nothing_received_gives_no_latency()
     assert!(report["shortfall"] == true && report["received"] == 0, "{report}");
     assert_eq!(report["latency_ns"].get("p50"), Some(&serde_json::Value::Null));
     assert!(lab.console().wait_for("generator: finished").unwrap().contains("no latency"));
+}
+
+#[test]
+fn the_search_of_rfc_2544_finds_the_size_that_a_loop_cable_loses() {
+    // So low a rate leaves a busy host 160 ms to be late in.
+    let settings = "[generator]\nports = '01:00.0, 01:00.1'\nrfc2544 = true\nsizes = [64, 1518]\n\
+                    rate = 100\ntrial_ms = 100\nwait_ms = 300";
+    let lab = boot(machine().card(card(1)).config(settings));
+    lab.wait_until_ready().unwrap();
+    let status = lab.wait_for_status("the end of the search", |status| {
+        while let Some(frame) = lab.port(0).receive(Duration::from_millis(100)).unwrap() {
+            if frame.len() < 1514 {
+                lab.port(1).send(&frame).unwrap();
+            }
+        }
+        status["rfc2544"]["finished"] == true
+    });
+    let report = &status.unwrap()["rfc2544"];
+    let row =
+        |row: usize| ["size", "frames_per_second", "limit"].map(|key| &report["results"][row][key]);
+    assert_eq!(
+        json!([row(0), row(1)]),
+        json!([[64, 100, "ceiling"], [1518, 0, "device"]]),
+        "{report}"
+    );
+    assert!(report["results"][0]["latency_ns"]["min"].as_u64() > Some(0), "{report}");
+    lab.console().wait_for("generator: RFC 2544 finished").unwrap();
+    assert_no_rule_broken(&lab);
 }

@@ -8,7 +8,7 @@ use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::time::Duration;
 use ringfence_config::Config;
-use ringfence_forward::policy::probe::Pacer;
+use ringfence_forward::policy::probe::{self, Pacer};
 use ringfence_forward::{Generator, Measurement, Stream, StreamAddresses, Watch};
 use ringfence_manage::{GeneratorPace, GeneratorStatus, Latency, Status};
 use ringfence_types::MacAddress;
@@ -54,6 +54,10 @@ fn addresses_of(ends: &[Rc<Port>]) -> [MacAddress; 2] {
     [ends[0].mac().unwrap_or_default(), ends.get(1).and_then(|to| to.mac()).unwrap_or(BROADCAST)]
 }
 
+pub(super) fn shown_latency(it: probe::Latency) -> Latency {
+    Latency { p50: it.p50_ns, p99: it.p99_ns, p999: it.p999_ns, max: it.max_ns }
+}
+
 struct GeneratorJob {
     watch: Watch<Measurement>,
     latest: Measurement,
@@ -66,12 +70,6 @@ struct GeneratorJob {
 impl GeneratorJob {
     fn status(&self) -> GeneratorStatus {
         let Measurement { sent, finished, report } = self.latest;
-        let latency = report.latency.map(|it| Latency {
-            p50: it.p50_ns,
-            p99: it.p99_ns,
-            p999: it.p999_ns,
-            max: it.max_ns,
-        });
         GeneratorStatus {
             finished,
             sent,
@@ -79,7 +77,7 @@ impl GeneratorJob {
             lost: report.lost,
             reordered: report.reordered,
             frames_per_second: report.frames_per_second,
-            latency_ns: latency.unwrap_or_default(),
+            latency_ns: report.latency.map(shown_latency).unwrap_or_default(),
         }
     }
 }

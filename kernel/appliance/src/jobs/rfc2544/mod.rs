@@ -2,6 +2,7 @@
 //!
 //! The search is one future on the boot core, and a lane sends and counts its trials' frames.
 
+mod blame;
 mod search;
 mod tester;
 
@@ -12,6 +13,7 @@ use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
+use blame::Traits;
 use core::time::Duration;
 use ringfence_config::{FullConfig, Rfc2544Settings};
 use ringfence_drivers::nic::Family;
@@ -28,7 +30,7 @@ const ASSUMED_MBPS: u32 = 10_000;
 pub(super) fn plan(config: &FullConfig, &Host { seed, .. }: &Host) -> Option<Plan> {
     let (generator, settings) = (config.base.generator.as_ref()?, config.rfc2544.clone()?);
     let (named, ceiling) = (Ports::Named(generator.ports.clone()), generator.rate);
-    let flow_control = config.base.flow_control;
+    let obeys_pauses = config.base.flow_control;
     Some(Plan::new(Role::Generator, named, move |setups, builder| {
         let transmitters = [setups[0].buffered_transmitter()?, setups[1].buffered_transmitter()?];
         let (receiver, clock) = (setups[1].buffered_receiver()?, builder.clock.clone());
@@ -52,8 +54,7 @@ pub(super) fn plan(config: &FullConfig, &Host { seed, .. }: &Host) -> Option<Pla
             clock,
             notes: notes.clone(),
             wait: Duration::from_millis(settings.wait_ms.into()),
-            counts_drops,
-            obeys_pauses: flow_control,
+            traits: Traits { counts_drops, obeys_pauses },
         };
         tester.show("waiting for link".into());
         let mut script = Executor::default();

@@ -1,5 +1,7 @@
-//! One trial, with the steps of the RFC's section 23 around it, and who is to blame if it fails.
+//! One trial, with the steps of the RFC's section 23 around it.
 
+use super::blame::{self, Ends, Traits};
+use crate::jobs::generator::shown_latency;
 use crate::port::Port;
 use alloc::boxed::Box;
 use alloc::format;
@@ -28,8 +30,6 @@ const COUNTER_DELAY: Duration = Duration::from_millis(300);
 const OVERDUE_MS: u64 = 20_000;
 /// A trial that fails through no fault of the device counts only when it has done so this often.
 const TRIES: usize = 3;
-/// The drops of frames that the device had given back.
-const UNRECEIVED: [&str; 3] = ["missed", "no_buffer", "receiver_off"];
 
 /// It is boxed so that the image holds one copy of it.
 type Step<'a, T> = Pin<Box<dyn Future<Output = Result<T, String>> + 'a>>;
@@ -51,18 +51,7 @@ pub(super) struct Tester {
     pub(super) clock: Clock,
     pub(super) notes: Rc<Notes>,
     pub(super) wait: Duration,
-    /// Whether the port that receives counts the frames that it has no room for.
-    pub(super) counts_drops: bool,
-    pub(super) obeys_pauses: bool,
-}
-
-/// The ports' counts of all that could clear the device of a loss.
-struct Excuses {
-    link_faults: u64,
-    pauses: u64,
-    /// The frames that the card has taken from its ring, less those that it then dropped.
-    sent: u64,
-    unreceived: u64,
+    pub(super) traits: Traits,
 }
 
 impl Tester {
@@ -126,68 +115,28 @@ impl Tester {
             }
             self.show(title.clone());
             self.clock.sleep(self.wait).await;
-            let (frames, wait, before) = (frames.max(1), self.wait, self.excuses());
+            let (frames, wait, before) = (frames.max(1), self.wait, self.ends());
             let trial = Trial { size, rate, frames, wait, ..self.greeting(false) };
             self.send(trial, true).await?;
             self.clock.sleep(COUNTER_DELAY.max(wait * 5 / 2)).await;
             let counts = self.control.counts();
-            let outcome = self.blame(frames, counts, before);
+            let limit = blame::limit_of((frames, counts), [&before, &self.ends()], self.traits);
             let TrialCounts { sent, received, .. } = counts;
             self.notes
                 .totals
                 .update(|it| GeneratorStatus { lost: it.lost + sent - received, ..it });
-            let symptom = outcome.err().unwrap_or_default().symptom();
+            let symptom = limit.unwrap_or_default().symptom();
             log::info!("generator: {title}: {symptom}; sent {sent}, received {received}");
             tries += 1;
-            if matches!(outcome, Ok(_) | Err(RateLimit::Device)) || tries == TRIES {
-                return Ok(outcome);
+            if matches!(limit, None | Some(RateLimit::Device)) || tries == TRIES {
+                let latency = counts.latency.map(|(least, rest)| (least, shown_latency(rest)));
+                return Ok(limit.map_or(Ok(latency), Err));
             }
         }
     }
 
-    fn blame(&self, frames: u64, counts: TrialCounts, before: Excuses) -> Outcome {
-        let after = self.excuses();
-        let was_paused = self.obeys_pauses && after.pauses > before.pauses;
-        let has_lost = counts.received < counts.sent;
-        let has_dropped =
-            after.unreceived > before.unreceived || counts.crowded && !self.counts_drops;
-        if counts.received == frames && !was_paused {
-            Ok(counts.latency.map(|(least, it)| {
-                (
-                    least,
-                    Latency { p50: it.p50_ns, p99: it.p99_ns, p999: it.p999_ns, max: it.max_ns },
-                )
-            }))
-        } else if counts.lost_link || after.link_faults > before.link_faults {
-            Err(RateLimit::Link)
-        } else if was_paused {
-            Err(RateLimit::Paused)
-        } else if has_lost && has_dropped {
-            Err(RateLimit::Receiving)
-        } else if counts.sent < frames || after.sent < before.sent + frames {
-            Err(RateLimit::Sending)
-        } else {
-            Err(RateLimit::Device)
-        }
-    }
-
-    fn excuses(&self) -> Excuses {
-        let [from, to] = [0, 1].map(|port| self.ports[port].status());
-        let sum = |counters: &[(&str, u64)], names: &[&str]| -> u64 {
-            counters.iter().filter(|(name, _)| names.contains(name)).map(|(_, count)| count).sum()
-        };
-        // A link may fall and return between two looks at it.
-        let faults = ["local_fault", "remote_fault"];
-        Excuses {
-            link_faults: from.resets
-                + to.resets
-                + sum(&from.errors, &faults)
-                + sum(&to.errors, &faults),
-            pauses: from.pause_rx,
-            sent: from.tx_frames.saturating_sub(sum(&from.drops, &["host_refused"])),
-            // A pause frame that it sends leaves the device to drop what this port had no room for.
-            unreceived: sum(&to.drops, &UNRECEIVED) + to.pause_tx,
-        }
+    fn ends(&self) -> Ends {
+        [0, 1].map(|port| self.ports[port].status())
     }
 
     fn greeting(&self, is_backwards: bool) -> Trial {
