@@ -22,6 +22,8 @@ mod prp;
 mod queue;
 mod registers;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod trouble;
 
 pub use config::{DriveConfig, Namespace, SLOW_TO_DISABLE};

@@ -13,6 +13,8 @@ mod iotlb;
 mod journal;
 mod lone_drive;
 mod lone_port;
+#[cfg(test)]
+mod tests;
 mod units;
 
 use std::ops::DerefMut;
