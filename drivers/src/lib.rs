@@ -1,4 +1,4 @@
-//! PCI and network card drivers in safe Rust.
+//! PCI, network card and NVMe drivers in safe Rust.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -7,6 +7,8 @@ extern crate alloc;
 
 mod compat;
 pub mod nic;
+#[doc(hidden)]
+pub mod nvme;
 pub mod pci;
 
 pub use compat::queue;

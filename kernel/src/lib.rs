@@ -22,6 +22,8 @@ pub mod interrupts;
 #[doc(hidden)]
 pub mod processor;
 pub mod reset;
+#[doc(hidden)]
+pub mod rtc;
 pub mod screen;
 pub mod serial;
 pub mod watchdog;

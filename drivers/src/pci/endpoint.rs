@@ -83,6 +83,16 @@ impl Endpoint {
         self.function.power_cycle(&self.clock).await
     }
 
+    /// Gives it a function level reset and wakes it again, or says that it has none.
+    pub(crate) async fn reset_function(&self) -> Result<bool, PciError> {
+        self.function.reset(&self.clock).await
+    }
+
+    /// Whether it still answers as the device that was found.
+    pub(crate) fn is_present(&self) -> bool {
+        self.function.is_present()
+    }
+
     /// Lets the function start DMA, unless it insists on ATS or phantom functions. One that lost
     /// its configuration may have come back with them on.
     ///

@@ -16,6 +16,9 @@ use spin::Once;
 /// A function must be left alone this long after it enters or leaves D3hot
 /// (Linux drivers/pci/pci.h, PCI_PM_D3HOT_WAIT).
 const D3_RECOVERY: Duration = Duration::from_millis(10);
+/// The same after a function level reset: 100 ms by the specification, and 250 ms more for some of
+/// Intel's drives (Linux drivers/pci/quirks.c, delay_250ms_after_flr).
+const RESET_RECOVERY: Duration = Duration::from_millis(350);
 /// The device and vendor id of the IDT switch that has erratum 36.
 const IDT_SWITCH: u32 = 0x80b5_111d;
 
@@ -172,6 +175,17 @@ impl Function {
     pub(super) async fn power_cycle(&self, clock: &Clock) -> Result<(), PciError> {
         self.set_power_state(power::D3_HOT, clock).await;
         self.wake(clock).await
+    }
+
+    /// See [`Endpoint::reset_function`](super::Endpoint::reset_function).
+    pub(super) async fn reset(&self, clock: &Clock) -> Result<bool, PciError> {
+        let can_reset = |at: &usize| {
+            self.config().read32(at + express::DEVICE_CAPABILITIES) & express::CAN_RESET != 0
+        };
+        let Some(at) = self.capability(express::ID).filter(can_reset) else { return Ok(false) };
+        self.update16(at + express::DEVICE_CONTROL, 0, express::FUNCTION_RESET);
+        clock.sleep(RESET_RECOVERY).await;
+        self.wake(clock).await.map(|()| true)
     }
 
     fn power_state(&self) -> u16 {

@@ -74,6 +74,8 @@ pub mod express {
     pub const ROOT_PORT: u16 = 0x40;
     pub const UPSTREAM_PORT: u16 = 0x50;
     pub const DOWNSTREAM_PORT: u16 = 0x60;
+    pub const DEVICE_CAPABILITIES: usize = 0x04;
+    pub const CAN_RESET: u32 = 1 << 28;
     pub const DEVICE_CONTROL: usize = 0x08;
     pub const PHANTOM_FUNCTIONS: u16 = 1 << 9;
     pub const NO_SNOOP: u16 = 1 << 11;

@@ -17,7 +17,7 @@ const NO_VECTOR_CURVE: &str = r#"--cfg=curve25519_dalek_backend="serial""#;
 /// No frame's path leads through these, so they are compiled for size: at level `z`, or at `s` if
 /// whole sets and captures pass through them. The exception is `iommu` under `strict` and
 /// `deferred`, which map each frame and are there for comparison.
-const CONTROL_PLANE: [(&str, char); 11] = [
+const CONTROL_PLANE: [(&str, char); 12] = [
     ("ringfence-appliance", 'z'),
     ("ringfence-boot", 'z'),
     ("ringfence-drivers", 'z'),
@@ -26,6 +26,7 @@ const CONTROL_PLANE: [(&str, char); 11] = [
     ("ringfence-channel", 's'),
     ("ringfence-config", 's'),
     ("ringfence-iommu", 's'),
+    ("ringfence-recorder", 's'),
     ("smoltcp", 's'),
     ("snow", 's'),
     ("toml_parser", 's'),

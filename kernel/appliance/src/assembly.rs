@@ -2,6 +2,7 @@
 
 use crate::cores::{BOOT_CORE, Courier, Lanes, node_of_port};
 use crate::device::Confined;
+use crate::drive::Drives;
 use crate::executor::Executor;
 use crate::host::Host;
 use crate::isolation::Isolation;
@@ -23,7 +24,7 @@ use ringfence_drivers::pci::Bus;
 use ringfence_forward::{Conversion, Pipeline, Worker};
 use ringfence_manage::memory_to_run;
 use ringfence_stage::Heads;
-use ringfence_types::{PciAddress, heap};
+use ringfence_types::{PageSize, PciAddress, heap};
 
 const LESS_MEMORY: &str = "lower ring, buffer, page_size or cores, or use fewer [[rule]] tables";
 const TO_RUN: &str = "the running box's log and status";
@@ -34,6 +35,7 @@ pub(crate) struct Parts {
     pub(crate) jobs: Vec<Box<dyn Job>>,
     /// In order of address.
     pub(crate) ports: Vec<Rc<Port>>,
+    pub(crate) drives: Vec<Rc<Confined>>,
     pub(crate) supervisors: Executor<'static>,
     pub(crate) workers: BTreeMap<usize, Worker>,
     /// The ports of all wires and bridges, working or not. Stages know each by its index here.
@@ -50,6 +52,10 @@ pub(crate) fn jobs_of<J: Job>(jobs: &mut [Box<dyn Job>]) -> impl Iterator<Item =
 impl Parts {
     /// Every confined device, of whatever kind.
     pub(crate) fn devices(&self) -> impl Iterator<Item = &Confined> {
+        self.port_devices().chain(self.drives.iter().map(|drive| &**drive))
+    }
+
+    pub(crate) fn port_devices(&self) -> impl Iterator<Item = &Confined> {
         self.ports.iter().map(|port| &*port.device)
     }
 
@@ -154,6 +160,14 @@ impl Assembly<'_> {
             bytes_to_run: 0,
             has_operators: self.has_operators,
             loans: Vec::new(),
+            drives: Drives {
+                platform: self.platform,
+                host: self.host,
+                bus: self.bus,
+                isolation: self.isolation,
+                taken: Vec::new(),
+                supervisors: Executor::default(),
+            },
         };
 
         let mut parts = Parts::default();
@@ -169,7 +183,8 @@ impl Assembly<'_> {
                 })
             });
         }
-        let Builder { mut lanes, bytes_to_run, loans, .. } = builder;
+        let Builder { mut lanes, bytes_to_run, loans, drives, .. } = builder;
+        (parts.drives, parts.supervisors) = (drives.taken, drives.supervisors);
         let copying_cores = lanes.copying_cores();
         for &core in &copying_cores {
             // The filter's counters and heads fit in the spare bytes, but a custom stage may ask
@@ -222,7 +237,7 @@ impl Assembly<'_> {
         let mut set_up = |role: Role, port: &Candidate| {
             let (domain, ring, buffer) = match (role, shared.clone()) {
                 (Role::Management, _) => {
-                    let domain = self.isolation.small_domain(port.address)?;
+                    let domain = self.isolation.own_domain_with(port.address, PageSize::Size4K)?;
                     (domain, config.ring.min(usual.ring), usual.buffer)
                 }
                 (_, Some(shared)) => (shared, config.ring, config.buffer),

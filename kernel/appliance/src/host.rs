@@ -13,6 +13,9 @@ pub(crate) struct CustomStage {
     pub(crate) create: fn() -> Box<dyn Stage>,
 }
 
+/// Gives the seconds since 1970, when it can.
+pub(crate) type TimeOfDay = Arc<dyn Fn() -> Option<u64> + Send + Sync>;
+
 /// What a CPU last measured of itself.
 pub struct Gauge {
     pub(crate) id: u32,
@@ -51,13 +54,15 @@ pub struct Host {
     pub(crate) gauges: Vec<Arc<Gauge>>,
     pub(crate) seed: u64,
     pub(crate) stage: Option<CustomStage>,
+    pub(crate) time_of_day: Option<TimeOfDay>,
 }
 
 impl Host {
     /// `cores` holds the NUMA node of each CPU that can run a worker, the boot core first and
     /// then the best. `seed` is a number that the network cannot guess.
     pub fn new(cores: Vec<Option<u32>>, seed: u64) -> Self {
-        Self { before_boot_core: cores.len(), cores, gauges: Vec::new(), seed, stage: None }
+        let (before_boot_core, gauges) = (cores.len(), Vec::new());
+        Self { cores, before_boot_core, gauges, seed, stage: None, time_of_day: None }
     }
 
     /// Has the boot core forward once `count` others do, because the rest are slower.
@@ -70,6 +75,15 @@ impl Host {
     #[doc(hidden)]
     pub fn with_gauges(self, gauges: Vec<Arc<Gauge>>) -> Self {
         Self { gauges, ..self }
+    }
+
+    /// Dates a recording by a clock that gives the `seconds` since 1970, or none at times.
+    #[doc(hidden)]
+    pub fn with_time_of_day(
+        self,
+        seconds: impl Fn() -> Option<u64> + Send + Sync + 'static,
+    ) -> Self {
+        Self { time_of_day: Some(Arc::new(seconds)), ..self }
     }
 
     /// Has every frame of the box's wires and bridges pass a stage of one's own, after the filter

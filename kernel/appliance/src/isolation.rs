@@ -89,9 +89,13 @@ impl Isolation {
         Ok(self.iommu.domain(&[function], self.own_domain)?)
     }
 
-    /// A domain that takes little memory, whatever `page_size` says, for a function that needs no speed.
-    pub(crate) fn small_domain(&self, function: PciAddress) -> Result<Domain, Problem> {
-        let options = DomainOptions { page_size: PageSize::Size4K, ..self.own_domain };
+    /// The same with pages of up to this size, whatever `page_size` says.
+    pub(crate) fn own_domain_with(
+        &self,
+        function: PciAddress,
+        page_size: PageSize,
+    ) -> Result<Domain, Problem> {
+        let options = DomainOptions { page_size, ..self.own_domain };
         Ok(self.iommu.domain(&[function], options)?)
     }
 

@@ -13,8 +13,9 @@
 //! | `roster` | Which jobs can run, given the ports that are missing or refused |
 //! | `live` | What a box with an operator keeps, to change its rules and to capture |
 //! | `jobs` | What ports are used for, a file each, and the plan that a configuration gives |
+//! | `drive` | The NVMe drive, which is one kind of device |
 //! | `cores` | Which core runs which lane, and whether all are alive |
-//! | `port` | The network port, which is one kind of device |
+//! | `port` | The network port, which is another |
 //! | `device` | Any device that is not trusted: its domain, memory, faults and recovery |
 //! | `isolation` | The IOMMU, set up as `protection` asks |
 //! | `devices` | The PCI bus, from the moment that its masters are stopped |
@@ -31,6 +32,7 @@ mod compat;
 mod cores;
 mod device;
 mod devices;
+mod drive;
 mod executor;
 mod first_boot;
 mod host;

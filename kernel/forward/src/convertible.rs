@@ -3,10 +3,13 @@
 //! Both kinds of lane fill the same ring from the same buffers, so the receiving card sees no
 //! change. The wire only has to let the sending card finish with the buffers that it was lent. That
 //! card is busy meanwhile, and each buffer that it gives back is posted again at once.
+//!
+//! A recorded wire is one of these too, since it shares the recorder of its core's pipeline.
 
 use crate::copy::CopyLane;
 use crate::lane::{Lane, Update};
-use crate::queue::{BufferedReceiver, BufferedTransmitter};
+use crate::queue::{BufferedReceiver, BufferedTransmitter, ReceiveBuffers};
+use crate::stages::RecordTap;
 use crate::wire::{MappedOnce, Remains, ZeroCopyLane};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -41,8 +44,8 @@ pub struct Copying {
     pub ports: [usize; 2],
     /// The wire's own buffers, laid out by [`Geometry::staggered`](crate::Geometry::staggered).
     pub received: Pool<DeviceWrites>,
-    /// The sending card's own buffers, and where it sees them.
-    pub sending: (Pool<DeviceReads>, Iova),
+    /// The sending card's own buffers, and where it sees them. A box that never converts has none.
+    pub sending: Option<(Pool<DeviceReads>, Iova)>,
     /// The vector instructions to copy with.
     pub simd: Simd,
 }
@@ -50,6 +53,7 @@ pub struct Copying {
 struct Wire {
     lane: ZeroCopyLane<MappedOnce>,
     copying: Copying,
+    buffers: ReceiveBuffers,
     route: usize,
     /// The card will report on all that it was lent, and is lent no more.
     is_draining: bool,
@@ -76,7 +80,8 @@ impl ConvertibleLane {
         conversion: Conversion,
     ) -> Self {
         conversion.0.wires_left.fetch_add(wires.len(), Ordering::Relaxed);
-        let wire = |(lane, copying): (_, Copying)| Wire {
+        let wire = |(lane, copying): (ZeroCopyLane<MappedOnce>, Copying)| Wire {
+            buffers: ReceiveBuffers::new(copying.received.clone(), lane.geometry(), copying.simd),
             lane,
             route: copy.reserve(copying.ports[1]),
             copying,
@@ -89,10 +94,11 @@ impl ConvertibleLane {
 
     #[cold]
     fn poll_converting(&mut self) -> u32 {
-        let frames = self.wires.iter_mut().map(Wire::wind_down).sum();
+        let frames = self.wires.iter_mut().map(|wire| wire.wind_down(self.copy.recorder())).sum();
         while let Some(index) = self.wires.iter().position(|wire| wire.lane.has_lent_nothing()) {
             let Wire { lane, copying, route, .. } = self.wires.swap_remove(index);
-            let Copying { ports, received, sending: (pool, address), simd } = copying;
+            let Copying { ports, received, sending, simd } = copying;
+            let (pool, address) = sending.expect("only a box with operators asks, and it has them");
             let (receiver, transmitter, buffers, remains) = lane.into_parts();
             let MappedOnce { geometry, granted, .. } = buffers;
             let receiver = BufferedReceiver::new(receiver, geometry, received, granted, simd);
@@ -108,10 +114,11 @@ impl ConvertibleLane {
 
 impl Wire {
     /// A card reports on only one frame in many, so the last batch has to ask for a report.
-    fn wind_down(&mut self) -> u32 {
+    fn wind_down(&mut self, recorder: Option<&mut RecordTap>) -> u32 {
         let mut frames = 0;
         if !self.is_draining {
-            (frames, self.is_draining) = self.lane.forward_with_report();
+            let recording = recorder.map(|it| (it, &self.buffers, self.copying.ports));
+            (frames, self.is_draining) = self.lane.forward_with_report(recording);
         }
         self.lane.reclaim();
         frames
@@ -122,6 +129,11 @@ impl Lane for ConvertibleLane {
     fn poll(&mut self) -> u32 {
         let lent = if self.is_converting {
             self.poll_converting()
+        } else if let Some(recorder) = self.copy.recorder() {
+            let poll = |Wire { lane, buffers, copying, .. }: &mut Wire| {
+                lane.poll_recorded((recorder, buffers, copying.ports))
+            };
+            self.wires.iter_mut().map(poll).sum()
         } else {
             self.wires.iter_mut().map(|wire| wire.lane.poll()).sum()
         };

@@ -8,7 +8,7 @@ use crate::control::Watch;
 use crate::lane::{Lane, Update};
 use crate::policy::bridge::{MacTable, StationPages};
 use crate::queue::{BufferedReceiver, BufferedTransmitter};
-use crate::stages::{BridgeStage, Pipeline, TransmitterId};
+use crate::stages::{BridgeStage, Pipeline, RecordTap, TransmitterId};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -108,6 +108,11 @@ impl CopyLane {
         self.routes[route].outputs[0].is_up = to.is_open();
         self.routes[route].first_transmitter = self.add_transmitter(to).0;
         self.routes[route].inputs.push(from);
+    }
+
+    /// The recorder of its pipeline, which the core's zero-copy wires share.
+    pub(crate) fn recorder(&mut self) -> Option<&mut RecordTap> {
+        self.pipeline.witnesses.recorder.as_deref_mut()
     }
 
     /// Whether it has any queue to poll.
@@ -233,7 +238,7 @@ impl Lane for CopyLane {
 fn run_stages(
     receiver: &mut BufferedReceiver,
     (port, count): (usize, BatchCount),
-    Pipeline { filter, steps, capture, heads, .. }: &mut Pipeline,
+    Pipeline { filter, steps, witnesses, heads, is_witnessed, .. }: &mut Pipeline,
     (outputs, first_transmitter, bridge): (&mut [Output], usize, Option<&mut BridgeStage>),
     transmitters: &mut [BufferedTransmitter],
 ) {
@@ -258,18 +263,18 @@ fn run_stages(
             for (&cause, frames) in DropCause::ALL.iter().zip(batch.drops().into_iter().flatten()) {
                 receiver.receiver.counters.count_drops(cause, frames.into());
             }
-            if let Some(capture) = capture {
-                capture.begin(batch.dropped_by_cause());
+            if *is_witnessed {
+                witnesses.fates.begin(batch.dropped_by_cause());
             }
             let transmitters = transmitters.get_mut(first_transmitter..).unwrap_or_default();
             for (output, transmitter) in outputs.iter_mut().zip(transmitters) {
                 let unsent = transmitter.send_some(receiver, heads, count, output.take_frames());
-                if let Some(capture) = capture.as_mut().filter(|_| !unsent.is_empty()) {
-                    capture.note_unsent(unsent, transmitter.refusal(), output.port);
+                if *is_witnessed && !unsent.is_empty() {
+                    witnesses.fates.note_unsent(unsent, transmitter.refusal(), output.port);
                 }
             }
-            if let Some(capture) = capture {
-                capture.finish((receiver, heads), (port, count), filter.as_deref());
+            if *is_witnessed {
+                witnesses.finish((receiver, heads), (port, count), filter.as_deref());
             }
         },
     );

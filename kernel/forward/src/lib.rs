@@ -43,7 +43,7 @@ pub use loop_test::{Load, LoopControl, LoopTester, Round, RoundCounts};
 pub use queue::{BufferedReceiver, BufferedTransmitter, Geometry, Receiver, Transmitter};
 pub use ringfence_stage::DropCause;
 #[doc(hidden)]
-pub use stages::{CaptureReader, CaptureTap, Captured, Dropped, FilterSwap};
+pub use stages::{CaptureReader, CaptureTap, Captured, Dropped, FilterSwap, RecordTap};
 pub use stages::{FilterStage, Pipeline, Tap, TransmitterId};
 #[doc(hidden)]
 pub use trial::{Trial, TrialControl, TrialCounts, TrialLane};

@@ -14,6 +14,7 @@ use ringfence_kernel::acpi::{self, Ecam, Tables};
 use ringfence_kernel::fch;
 use ringfence_kernel::interrupts::{self, Nmi};
 use ringfence_kernel::reset::Reset;
+use ringfence_kernel::rtc::Rtc;
 use ringfence_kernel::watchdog::{self, Watchdog};
 use spin::LazyLock;
 
@@ -57,6 +58,12 @@ pub fn reset() -> Reset {
     let smi_command = acpi::smi_command(&table_memory(), memory::boot_info().rsdp);
     // SAFETY: it opens the FADT's reset register and a PC's two reset ports.
     Reset::wary_of(smi_command, &TABLES.fadt, &unsafe { machine::chipset("the reset register") })
+}
+
+/// The clock that keeps the time of day.
+pub fn rtc() -> Option<Rtc> {
+    // SAFETY: it opens two of a PC's fixed ports.
+    Rtc::open(&unsafe { machine::chipset("the real-time clock") })
 }
 
 /// Lets the chipset's NMIs reach this core.

@@ -83,8 +83,8 @@ impl Housekeeping {
         }
         self.tend_serial(now, &mut consoles);
         self.tend_screen(&mut consoles);
-        if self.operator.reboot_requested() {
-            drop(consoles);
+        drop(consoles);
+        if self.operator.reboot_requested() && appliance.prepare_restart() {
             reboot();
         }
     }

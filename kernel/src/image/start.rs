@@ -60,6 +60,8 @@ pub extern "C" fn start(info: &BootInfo) -> ! {
     let (nodes, gauges): (_, Vec<_>) = cpus.map(|cpu| (cpu.node, Gauge::new(cpu.id))).unzip();
     let host = Host::new(nodes, cpu::seed());
     let host = host.with_boot_core_after(better).with_gauges(gauges.clone());
+    let rtc = firmware::rtc();
+    let host = host.with_time_of_day(move || rtc.as_ref()?.seconds());
     let mut appliance = match problem {
         None => Appliance::new(devices, stage::add_to(host), Ok(&full)),
         Some(problem) => Appliance::refused(devices, host, &full, problem),

@@ -11,7 +11,7 @@ use crate::devices::{Devices, hidden_card_advice};
 use crate::first_boot::FirstBoot;
 use crate::host::Host;
 use crate::isolation::Isolation;
-use crate::jobs::{self, FilterJob, Mistake, Plan, SelfTestJob};
+use crate::jobs::{self, FilterJob, Mistake, Plan, ProbeJob, RecordJob, SelfTestJob};
 use crate::port::{Candidate, Discovery, IdlePorts};
 use crate::problem::Problem;
 use crate::roster::Roster;
@@ -21,12 +21,13 @@ use core::time::Duration;
 use ringfence_base::Clock;
 use ringfence_config::FullConfig;
 use ringfence_drivers::nic::Settings;
+use ringfence_drivers::nvme::is_nvme;
 use ringfence_drivers::pci::Function;
 use ringfence_forward::Worker;
 use ringfence_iommu::KillSwitch;
 use ringfence_manage::{
-    ConnectionTable, Control, Cores, FramePort, GeneratorPace, Inspect, PortDetails, SelfTest,
-    Status, Subject,
+    ConnectionTable, Control, Cores, FramePort, GeneratorPace, Inspect, IotlbProbe, PortDetails,
+    RecorderStatus, SelfTest, Status, Subject,
 };
 use ringfence_types::PciAddress;
 
@@ -65,6 +66,7 @@ pub struct Appliance {
     fixed: Status,
     tend_at: Duration,
     announced: Progress,
+    has_described_drives: bool,
     stage_name: Option<&'static str>,
     /// Whether it is known that no wire forwards without a copy.
     copies: bool,
@@ -97,7 +99,10 @@ impl Appliance {
         let platform = token.platform().clone();
         let config = &full.base;
         let mut discovery = Discovery::new(&bus);
-        let ours = jobs::wanted_ports(&plans, &discovery.candidates);
+        let mut ours = jobs::wanted_ports(&plans, &discovery.candidates);
+        let disk = full.iotlb_probe.map(|it| it.disk).or(full.record.map(|it| it.disk));
+        let drive = disk.and_then(|disk| bus.function(disk)).filter(|it| is_nvme(it)).cloned();
+        ours.extend(drive.iter().map(Function::address));
         let isolation = Isolation::new(token, &firmware, ram, &bus, config, ours, stopped);
         if full.keep_bus_masters && stopped {
             log::warn!("keep_bus_masters was read too late; put it on the first line of the file");
@@ -158,7 +163,7 @@ impl Appliance {
             details,
             first_boot,
             isolation: isolation.ok(),
-            functions: discovery.functions(),
+            functions: discovery.functions().into_iter().chain(drive).collect(),
             liveness: Liveness::new(parts.workers.values().map(Worker::heartbeat)),
             timing: Timing::new(&host, &parts.workers),
             faults: FaultLog::default(),
@@ -174,6 +179,7 @@ impl Appliance {
             parts,
             tend_at: Duration::ZERO,
             announced: Progress::Starting,
+            has_described_drives: false,
             stage_name: host.stage.map(|stage| stage.name),
             copies: false,
         };
@@ -228,6 +234,13 @@ impl Appliance {
         if let Some(test) = jobs_of::<SelfTestJob>(&mut self.parts.jobs).next() {
             test.note_console(has_sent_all);
         }
+    }
+
+    /// Has a recorder's drive save all that it holds, and says whether the machine may restart. Step
+    /// the box until it does, which has a deadline.
+    #[doc(hidden)]
+    pub fn prepare_restart(&mut self) -> bool {
+        jobs_of::<RecordJob>(&mut self.parts.jobs).all(|job| job.prepare_restart())
     }
 
     /// A handle that stops all DMA, for the panic path.
@@ -301,9 +314,14 @@ impl Appliance {
     }
 
     fn announce_progress(&mut self) {
-        let progress = if self.parts.devices().all(Confined::has_run) {
+        // Forwarding does not wait for a drive, whose reach is described whenever it comes to run.
+        if !self.has_described_drives && self.parts.drives.iter().all(|drive| drive.has_run()) {
+            self.has_described_drives = true;
+            self.describe_reach();
+        }
+        let progress = if self.parts.port_devices().all(Confined::has_run) {
             Progress::Ready
-        } else if self.parts.devices().all(Confined::has_been_tried) {
+        } else if self.parts.port_devices().all(Confined::has_been_tried) {
             Progress::Tried
         } else {
             Progress::Starting
@@ -315,7 +333,7 @@ impl Appliance {
         // A device reaches nothing until it is started, so only now is there something to tell.
         self.describe_reach();
         self.fixed.iommu.description.iter().for_each(|line| log::info!("iommu: {line}"));
-        if self.selftest().is_some() {
+        if self.selftest().is_some() || self.iotlb_probe().is_some() {
             return;
         }
         if let (Progress::Ready, Status { problem: None, protection, cores, .. }) =
@@ -372,6 +390,19 @@ impl Subject for Appliance {
 
     fn selftest(&mut self) -> Option<SelfTest> {
         jobs_of::<SelfTestJob>(&mut self.parts.jobs).next().map(|test| test.findings())
+    }
+
+    fn recorder(&mut self) -> Option<RecorderStatus> {
+        jobs_of::<RecordJob>(&mut self.parts.jobs).next().map(|job| job.status())
+    }
+
+    fn read_recording(&mut self, offset: u64, len: usize) -> Result<Option<Vec<u8>>, String> {
+        let job = jobs_of::<RecordJob>(&mut self.parts.jobs).next();
+        job.ok_or("the box does not record; its configuration has no [record]")?.read(offset, len)
+    }
+
+    fn iotlb_probe(&mut self) -> Option<IotlbProbe> {
+        jobs_of::<ProbeJob>(&mut self.parts.jobs).next().map(|job| job.findings())
     }
 
     fn hardware(&self) -> Option<&dyn ringfence_manage::Hardware> {

@@ -47,7 +47,8 @@ impl DmaMemory {
         Ok((pool.part(0, bytes), address))
     }
 
-    fn grant<D: Direction>(&self, pool: Pool<D>) -> Result<(Pool<D>, Iova), Problem> {
+    /// Lets this device use `pool`, in the direction of its type.
+    pub(crate) fn grant<D: Direction>(&self, pool: Pool<D>) -> Result<(Pool<D>, Iova), Problem> {
         let address = pool.grant(&self.domain)?;
         Ok((pool, address))
     }

@@ -2,6 +2,7 @@
 
 use super::member::Member;
 use crate::cores::Lanes;
+use crate::drive::Drives;
 use crate::port::{Candidate, PortSetup};
 use alloc::vec::Vec;
 use ringfence_base::{Clock, Iova, Simd};
@@ -31,6 +32,7 @@ pub(crate) struct Builder<'a> {
     pub(crate) has_operators: bool,
     /// What such a box takes back when its wires start to copy.
     pub(crate) loans: Vec<Loan>,
+    pub(crate) drives: Drives<'a>,
 }
 
 /// One port's receive buffers, as the other port of a zero-copy wire may read them.

@@ -11,12 +11,14 @@ mod filter;
 mod generation;
 mod generator;
 mod host_needs;
+mod iotlb_probe;
 mod job;
 mod link_follow;
 mod management;
 mod member;
 mod mirror;
 mod port_choice;
+mod record;
 mod rfc2544;
 mod selftest;
 mod stage;
@@ -28,9 +30,11 @@ pub(crate) use bridge::BridgeJob;
 pub(crate) use builder::{Builder, Loan};
 pub(crate) use down::DownJob;
 pub(crate) use filter::FilterJob;
+pub(crate) use iotlb_probe::ProbeJob;
 pub(crate) use job::{Job, Plan, Role};
 pub(crate) use member::{Flaw, Member};
 pub(crate) use port_choice::{Mistake, assign_ports, list_ports, wanted_ports};
+pub(crate) use record::RecordJob;
 pub(crate) use rfc2544::Rfc2544Job;
 pub(crate) use selftest::SelfTestJob;
 
@@ -39,11 +43,12 @@ use alloc::vec::Vec;
 use ringfence_config::FullConfig;
 
 /// Every job, in the order in which they are built. Those that add a stage to the pipeline do so in
-/// this order too. The mirror follows the wires and bridges, since it serves their cores.
+/// this order too. The mirror and the recorder follow the wires and bridges, whose cores they serve.
 pub(crate) fn plan(full: &FullConfig, host: &Host) -> Vec<Plan> {
     let (mut plans, config) = (Vec::new(), &full.base);
-    if let Some(settings) = &full.selftest {
-        plans.push(selftest::plan(settings, host));
+    plans.extend(full.selftest.as_ref().map(|settings| selftest::plan(settings, host)));
+    plans.extend(full.iotlb_probe.map(|settings| iotlb_probe::plan(settings.disk)));
+    if !plans.is_empty() {
         plans.extend(management::plan(config));
         return host_needs::state(plans, full, host);
     }
@@ -52,6 +57,7 @@ pub(crate) fn plan(full: &FullConfig, host: &Host) -> Vec<Plan> {
     plans.extend(bridge::plan(config, host));
     plans.extend(mirror::plan(config));
     plans.extend(stage::plan(config, host));
+    plans.extend(record::plan(full, host));
     plans.extend(rfc2544::plan(full, host).or_else(|| generator::plan(config, host)));
     plans.extend(management::plan(config));
     host_needs::state(plans, full, host)

@@ -24,11 +24,12 @@ pub(super) fn plan(full: &FullConfig, host: &Host) -> Vec<Plan> {
     if full.inspects_frames() || host.stage.is_some() {
         mode.buffers = Buffers::Copied;
     }
+    let is_recorded = full.record.is_some();
     let plan = |ports, name: Option<String>, link_follow| {
         let label = name.clone();
         Plan::new(Role::Wire, ports, move |ports, builder| {
             let [a, b] = ports else { unreachable!("a wire has two ports") };
-            build([a, b], builder, mode)?;
+            build([a, b], builder, (mode, is_recorded))?;
             Ok(WireJob::new([a.port.clone(), b.port.clone()], name, link_follow))
         })
         .named(label)
@@ -45,11 +46,11 @@ pub(super) fn plan(full: &FullConfig, host: &Host) -> Vec<Plan> {
 fn build(
     [a, b]: [&mut PortSetup; 2],
     builder: &mut Builder<'_>,
-    mode: ProtectionMode,
+    how: (ProtectionMode, bool),
 ) -> Result<(), Problem> {
     for _ in 0..builder.queues_per_direction.clamp(1, a.max_queues().min(b.max_queues())) {
-        add_direction(a, b, builder, mode)?;
-        add_direction(b, a, builder, mode)?;
+        add_direction(a, b, builder, how)?;
+        add_direction(b, a, builder, how)?;
     }
     Ok(())
 }
@@ -59,7 +60,7 @@ fn add_direction(
     from: &mut PortSetup,
     to: &mut PortSetup,
     builder: &mut Builder<'_>,
-    mode: ProtectionMode,
+    (mode, is_recorded): (ProtectionMode, bool),
 ) -> Result<(), Problem> {
     let core = builder.lanes.place(from.memory.node);
     if !matches!(mode.buffers, Buffers::MappedOnce | Buffers::MappedPerFrame) {
@@ -84,7 +85,8 @@ fn add_direction(
             ZeroCopyLane::new(receiver, transmitter, buffers, builder.batch_size).into(),
         );
     } else {
-        let layout = if builder.has_operators { Geometry::staggered } else { Geometry::packed };
+        let may_be_read = builder.has_operators || is_recorded;
+        let layout = if may_be_read { Geometry::staggered } else { Geometry::packed };
         let geometry = layout(from.buffer_layout(), entries);
         let pool =
             from.memory.pool(geometry.bytes(), rx_domain.page_size().max(tx_domain.page_size()))?;
@@ -93,9 +95,12 @@ fn add_direction(
         check_room_for_queue()?;
         let buffers = MappedOnce { geometry, granted, lent };
         let lane = ZeroCopyLane::new(receiver, transmitter, buffers, builder.batch_size);
-        if builder.has_operators {
+        if may_be_read {
             // All that copying needs is taken now, so that the change cannot fail for memory.
-            let sending = to.memory.granted(Geometry::transmit(slots).bytes())?;
+            let sending = builder
+                .has_operators
+                .then(|| to.memory.granted(Geometry::transmit(slots).bytes()))
+                .transpose()?;
             let loan = Loan { borrower: tx_domain.clone(), address: lent, len: pool.size() };
             builder.loans.extend((!mode.shared_domain).then_some(loan));
             let ports = [builder.number_of(from), builder.number_of(to)];

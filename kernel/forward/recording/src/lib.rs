@@ -14,6 +14,7 @@ extern crate alloc;
 mod checksum;
 mod draft;
 mod fields;
+mod handoff;
 mod label;
 mod layout;
 mod payload;
@@ -27,6 +28,7 @@ mod verdict;
 #[doc(hidden)]
 pub use {
     draft::{Draft, Frames},
+    handoff::{Buffer, Collector, Filled, Filler},
     label::{Checkpoint, Label, LabelError},
     layout::*,
     payload::{Frame, Malformed, Payload, Port},

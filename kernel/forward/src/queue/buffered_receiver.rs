@@ -1,8 +1,9 @@
 //! A receive queue whose frames are copied out, so that its buffers go straight back to the card.
 
 use super::geometry::Geometry;
+use super::receive_buffers::ReceiveBuffers;
 use super::receiver::{Receiver, flaw};
-use ringfence_base::{BufferRun, DeviceWrites, Iova, Pool, Simd, Slots};
+use ringfence_base::{BufferRun, DeviceWrites, Iova, Pool, Simd};
 use ringfence_queues::Frame;
 use ringfence_stage::Heads;
 use ringfence_types::BatchCount;
@@ -13,8 +14,7 @@ const BUFFERS_PER_DOORBELL: u32 = 32;
 /// A receiver with a pool that only its own card can reach.
 pub struct BufferedReceiver {
     pub(crate) receiver: Receiver,
-    pub(super) slots: Slots<DeviceWrites>,
-    pub(super) geometry: Geometry,
+    pub(crate) buffers: ReceiveBuffers,
     granted: Iova,
     /// If the frame that was last looked at fills several buffers, how many follow its first.
     chained: u32,
@@ -29,13 +29,12 @@ impl BufferedReceiver {
         granted: Iova,
         simd: Simd,
     ) -> Self {
-        let slots = Slots::new(pool, geometry.lead, geometry.stride, geometry.count, simd);
-        Self { receiver, slots, geometry, granted, chained: 0 }
+        Self { receiver, buffers: ReceiveBuffers::new(pool, geometry, simd), granted, chained: 0 }
     }
 
     #[inline(always)]
     pub(crate) fn simd(&self) -> Simd {
-        self.slots.simd()
+        self.buffers.slots.simd()
     }
 
     /// Writes the lengths of the oldest frames to `lengths`, and leaves the frames queued. The
@@ -52,7 +51,7 @@ impl BufferedReceiver {
                 // After a full batch more frames most likely wait, and their misses can overlap
                 // this one's work. Otherwise those lines are ones that the card has yet to write.
                 if count.frames as usize == lengths.len() {
-                    self.slots.prefetch(self.buffer_of(lengths.len()), lengths.len());
+                    self.buffers.slots.prefetch(self.buffer_of(lengths.len()), lengths.len());
                 }
                 Some(count)
             }
@@ -75,21 +74,14 @@ impl BufferedReceiver {
 
     /// The buffer in which the frame at `index` starts, among those that were looked at.
     #[inline(always)]
-    pub(super) fn buffer_of(&self, index: usize) -> u32 {
+    pub(crate) fn buffer_of(&self, index: usize) -> u32 {
         self.receiver.received.wrapping_add(index as u32)
     }
 
     /// Fills `into` from the start of the frame at `index`, which must be at least as long.
     #[inline(always)]
     pub(crate) fn read(&self, index: usize, into: &mut [u8]) {
-        let first = self.buffer_of(index);
-        if into.len() <= self.geometry.size {
-            self.slots.read(first, into);
-        } else {
-            for (step, part) in (0..).zip(into.chunks_mut(self.geometry.size.max(1))) {
-                self.slots.read(first.wrapping_add(step), part);
-            }
-        }
+        self.buffers.read(self.buffer_of(index), into);
     }
 
     /// Copies the heads of the oldest `count` frames, whose lengths `heads` has already. All are
@@ -97,7 +89,7 @@ impl BufferedReceiver {
     #[inline(always)]
     pub(crate) fn read_heads(&self, count: usize, heads: &mut Heads) {
         match heads.as_packed_mut().and_then(|packed| packed.get_mut(..count)) {
-            Some(packed) => self.slots.read_heads(self.buffer_of(0), packed),
+            Some(packed) => self.buffers.slots.read_heads(self.buffer_of(0), packed),
             None => self.read_long_heads(count, heads),
         }
     }
@@ -110,7 +102,7 @@ impl BufferedReceiver {
                 #[inline(always)]
                 |heads| {
                     heads.fill_rows(count, |lengths, rows, stride| {
-                        self.slots.read_rows(self.buffer_of(0), lengths, rows, stride);
+                        self.buffers.slots.read_rows(self.buffer_of(0), lengths, rows, stride);
                     });
                 },
             );
@@ -128,7 +120,7 @@ impl BufferedReceiver {
         let mut room = self.receiver.room();
         if room >= BUFFERS_PER_DOORBELL {
             while room > 0 {
-                let buffers = self.geometry.run(self.granted, self.receiver.posted);
+                let buffers = self.buffers.geometry.run(self.granted, self.receiver.posted);
                 room -= self.receiver.post(buffers, room);
             }
             self.receiver.queue.publish();

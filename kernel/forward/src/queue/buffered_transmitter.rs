@@ -109,7 +109,7 @@ impl BufferedTransmitter {
         if lengths.len() > self.room as usize || !lengths.iter().fold(true, and_this) {
             return false;
         }
-        self.slots.copy_frames(self.next, &from.slots, from.buffer_of(0), lengths, heads);
+        self.slots.copy_frames(self.next, &from.buffers.slots, from.buffer_of(0), lengths, heads);
         let buffers = |taken: u32| self.geometry.run(self.granted, self.next.wrapping_add(taken));
         self.transmitter.queue.send_each(lengths, buffers);
         self.advance(lengths.len() as u32);
@@ -194,7 +194,7 @@ impl BufferedTransmitter {
             self.slots.write(slot, 0, head);
             if !tail.is_empty() {
                 let start = (from.buffer_of(index), tail.start);
-                self.slots.copy_from((slot, head.len()), &from.slots, start, tail.len());
+                self.slots.copy_from((slot, head.len()), &from.buffers.slots, start, tail.len());
             }
             self.lengths[staged] = len;
             (staged, frames) = (staged + 1, rest);
@@ -207,7 +207,7 @@ impl BufferedTransmitter {
     #[inline(never)]
     fn put_any(&mut self, from: &BufferedReceiver, heads: &Heads, index: usize) -> bool {
         let (head, mut tail) = (heads.head(index), heads.tail(index));
-        let (len, size) = (head.len() + tail.len(), from.geometry.size.max(1));
+        let (len, size) = (head.len() + tail.len(), from.buffers.geometry.size.max(1));
         if !self.start_frame(head, len) {
             return false;
         }
@@ -215,7 +215,7 @@ impl BufferedTransmitter {
             let buffer = from.buffer_of(index).wrapping_add((tail.start / size) as u32);
             let (offset, done) = (tail.start % size, len - tail.len());
             let part = tail.len().min(size - offset);
-            self.slots.copy_from((self.slot(), done), &from.slots, (buffer, offset), part);
+            self.slots.copy_from((self.slot(), done), &from.buffers.slots, (buffer, offset), part);
             tail.start += part;
         }
         self.finish_frame(len);
@@ -321,7 +321,7 @@ impl BufferedTransmitter {
 /// fills one slot without padding. The comparisons are signed because SSE2 has no others.
 #[inline(always)]
 fn is_one_copy(from: &BufferedReceiver, received: u32, len: u32) -> bool {
-    (received as i32 <= from.geometry.size as i32)
+    (received as i32 <= from.buffers.geometry.size as i32)
         & (len as i32 >= PADDED_LEN as i32)
         & (len as i32 <= SLOT as i32)
 }

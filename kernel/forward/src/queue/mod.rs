@@ -6,12 +6,14 @@
 mod buffered_receiver;
 mod buffered_transmitter;
 mod geometry;
+mod receive_buffers;
 mod receiver;
 mod transmitter;
 
 pub use buffered_receiver::BufferedReceiver;
 pub use buffered_transmitter::BufferedTransmitter;
 pub use geometry::Geometry;
+pub(crate) use receive_buffers::ReceiveBuffers;
 pub use receiver::Receiver;
 pub(crate) use receiver::flaw;
 pub use transmitter::Transmitter;

@@ -3,14 +3,14 @@
 //! The tap never waits. A frame that finds its ring full is counted, and the count goes with the
 //! next frame of the same port that finds room.
 
+use super::fates::{Dropped, Fates};
 use super::filter::FilterStage;
-use crate::policy::filter::Reason;
 use crate::queue::BufferedReceiver;
 use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
 use ringfence_base::Clock;
-use ringfence_stage::{DropCause, FrameMask, Heads, LONGEST_FRAME};
+use ringfence_stage::{FrameMask, Heads, LONGEST_FRAME};
 use ringfence_types::heap::{self, HeapFull};
 use rtrb::{Consumer, Producer, RingBuffer};
 
@@ -35,18 +35,6 @@ pub struct Captured {
     pub dropped: Option<Dropped>,
 }
 
-/// Who dropped a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
-pub enum Dropped {
-    /// The filter, under the policy with this [serial](FilterStage::serial).
-    Filter(DropCause, Reason, u16),
-    /// A bridge or a custom stage.
-    Stage(DropCause),
-    /// The port with this number could not send it.
-    Egress(DropCause, u16),
-}
-
 /// One core's end of a capture.
 #[doc(hidden)]
 pub struct CaptureTap {
@@ -57,10 +45,6 @@ pub struct CaptureTap {
     snap_len: usize,
     /// For each port that is captured, the frames missed since its last one.
     pub missed: Vec<Option<u64>>,
-    /// What has become of the current batch.
-    by_cause: [FrameMask; DropCause::ALL.len()],
-    unsent: FrameMask,
-    unsent_by: Dropped,
     frame: Box<[u8]>,
 }
 
@@ -89,25 +73,9 @@ impl CaptureTap {
             dropped_only,
             snap_len,
             missed: chosen.iter().map(|chosen| chosen.then_some(0)).collect(),
-            by_cause: [FrameMask::NONE; _],
-            unsent: FrameMask::NONE,
-            unsent_by: Dropped::Stage(DropCause::QueueFull),
             frame: vec![0; LONGEST_FRAME].into(),
         };
         Ok((Box::new(tap), CaptureReader { frames: frames.1, bytes: bytes.1 }))
-    }
-
-    /// Starts on a batch that has passed its stages.
-    #[inline(never)]
-    pub(crate) fn begin(&mut self, by_cause: [FrameMask; DropCause::ALL.len()]) {
-        (self.by_cause, self.unsent) = (by_cause, FrameMask::NONE);
-    }
-
-    /// Notes the frames that `port` could not send. Of several ports, the last is named.
-    #[inline(never)]
-    pub(crate) fn note_unsent(&mut self, frames: FrameMask, cause: DropCause, port: usize) {
-        self.unsent |= frames;
-        self.unsent_by = Dropped::Egress(cause, port as u16);
     }
 
     /// Copies the wanted frames of the batch.
@@ -116,10 +84,10 @@ impl CaptureTap {
         &mut self,
         (receiver, heads): (&BufferedReceiver, &Heads),
         (port, count): (usize, usize),
-        filter: Option<&FilterStage>,
+        (fates, filter): (&Fates, Option<&FilterStage>),
     ) {
         let Some(mut missed) = self.missed.get(port).copied().flatten() else { return };
-        let dropped = self.by_cause.iter().fold(self.unsent, |all, frames| all | *frames);
+        let dropped = fates.dropped();
         let mut wanted = if self.dropped_only { dropped } else { FrameMask::first(count) };
         let uptime_ns = self.clock.nanoseconds();
         while let Some(index) = { wanted }.next() {
@@ -145,23 +113,11 @@ impl CaptureTap {
                 len: len as u16,
                 kept: kept as u16,
                 missed: core::mem::take(&mut missed),
-                dropped: dropped.contains(index).then(|| self.culprit(index, filter)),
+                dropped: dropped.contains(index).then(|| fates.culprit(index, filter)),
             });
             wanted.next();
         }
         self.missed[port] = Some(missed);
-    }
-
-    fn culprit(&self, index: usize, filter: Option<&FilterStage>) -> Dropped {
-        use DropCause::{Filtered, RateLimited, TableFull, Unreadable};
-        let cause = self.by_cause.iter().position(|frames| frames.contains(index));
-        match (cause.map(|cause| DropCause::ALL[cause]), filter) {
-            (Some(cause @ (Filtered | Unreadable | RateLimited | TableFull)), Some(filter)) => {
-                Dropped::Filter(cause, filter.reason_of(index), filter.serial)
-            }
-            (Some(cause), _) => Dropped::Stage(cause),
-            (None, _) => self.unsent_by,
-        }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::policy::columns::{Columns, Wanted};
 use crate::policy::fields::{Fields, clip};
 use crate::policy::filter::classifier::Scratch;
 use crate::policy::filter::{Filter, HEADER_LEN, Reason, effect};
-use crate::policy::track::{self, Connections, Counts, Survey, Tracker};
+use crate::policy::track::{self, Connections, Copies, Counts, Survey, Tracker};
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -32,6 +32,8 @@ pub struct FilterStage {
     /// Tells the policies of one box apart, for whoever is given a rule's index.
     #[doc(hidden)]
     pub serial: u16,
+    /// The frames of the last batch that rules chose for the recorder.
+    pub(crate) recorded: FrameMask,
     simd: Simd,
     wanted: Wanted,
     work: Box<Work>,
@@ -66,6 +68,7 @@ impl FilterStage {
             wanted: filter.wanted,
             filter,
             serial: 0,
+            recorded: FrameMask::NONE,
             simd,
             work: Box::default(),
             tracking: None,
@@ -127,10 +130,12 @@ impl FilterStage {
             move |columns| columns.read(lanes, heads, judged, wanted),
         );
         let unusual = judged - plain;
+        self.recorded = FrameMask::NONE;
         if let Some(tracking) = &mut self.tracking {
             let Tracking { tracker, survey } = &mut **tracking;
             survey.take(lanes, tracker, (ingress, &self.work.columns, plain));
             batch.mark(survey.mirrored);
+            self.recorded = survey.recorded;
             judged -= survey.established;
             if judged.is_empty() {
                 return;
@@ -154,6 +159,7 @@ impl FilterStage {
         }
         self.count_hits(lanes, judged);
         batch.mark(self.with_effect(lanes, judged, effect::MIRROR));
+        self.recorded |= self.with_effect(lanes, judged, effect::RECORD);
         let dropped = self.with_effect(lanes, judged, effect::DROP);
         if !(dropped & unusual).is_empty() {
             let unreadable = self.of_rule(lanes, dropped, self.filter.unreadable() as u32);
@@ -251,22 +257,21 @@ impl FilterStage {
                 continue;
             }
             let (fields, only) = (fields_of(batch, frame), FrameMask::only(frame));
-            if may_belong && let Some(belongs) = tracker.follow(&fields, ingress) {
+            if may_belong && let Some(copies) = tracker.follow(&fields, ingress) {
                 belonging |= only;
-                batch.mark(if belongs.mirrors { only } else { FrameMask::NONE });
+                batch.mark(if copies.mirrors { only } else { FrameMask::NONE });
+                self.recorded |= if copies.records { only } else { FrameMask::NONE };
             } else if tracked.contains(frame) {
                 opening |= only;
                 let rule = self.work.rules.0[frame] as usize;
-                let mirrors = self.work.effects.0[frame] & effect::MIRROR != 0;
+                let has = |effect| self.work.effects.0[frame] & effect != 0;
+                let copies = Copies { mirrors: has(effect::MIRROR), records: has(effect::RECORD) };
                 let refusal = if self.filter.admit(rule, 1, self.now) == 0 {
                     Some(DropCause::RateLimited)
                 } else {
-                    tracker
-                        .open(&fields, ingress, rule, mirrors)
-                        .err()
-                        .map(|_| DropCause::TableFull)
+                    tracker.open(&fields, ingress, rule, copies).err().map(|_| DropCause::TableFull)
                 };
-                batch.mark(if mirrors { only } else { FrameMask::NONE });
+                batch.mark(if copies.mirrors { only } else { FrameMask::NONE });
                 refusal.into_iter().for_each(|cause| batch.discard_as(only, cause));
             }
         }

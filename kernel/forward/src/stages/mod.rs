@@ -2,13 +2,20 @@
 
 mod bridge;
 mod capture;
+mod fates;
 mod filter;
+mod record;
 mod tap;
 
 pub(crate) use bridge::BridgeStage;
 #[doc(hidden)]
-pub use capture::{CaptureReader, CaptureTap, Captured, Dropped};
+pub use capture::{CaptureReader, CaptureTap, Captured};
+#[doc(hidden)]
+pub use fates::Dropped;
 pub use filter::FilterStage;
+pub(crate) use record::Arrival;
+#[doc(hidden)]
+pub use record::RecordTap;
 pub use tap::{Tap, TransmitterId};
 
 use crate::queue::{BufferedReceiver, BufferedTransmitter};
@@ -16,6 +23,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem;
 use core::time::Duration;
+use fates::Fates;
 use ringfence_stage::{Batch, Heads, Stage};
 
 /// The stages that every batch of a lane passes, in order, with the private memory that they share.
@@ -25,10 +33,40 @@ use ringfence_stage::{Batch, Heads, Stage};
 pub struct Pipeline {
     pub(crate) filter: Option<Box<FilterStage>>,
     pub(crate) steps: Vec<Step>,
-    pub(crate) capture: Option<Box<CaptureTap>>,
+    pub(crate) witnesses: Box<Witnesses>,
     pub(crate) heads: Box<Heads>,
+    /// Whether it has a capture or a recorder.
+    pub(crate) is_witnessed: bool,
     is_empty: bool,
     now: Duration,
+}
+
+/// Those that keep copies of frames once it is known what became of them.
+#[derive(Default)]
+pub(crate) struct Witnesses {
+    pub(crate) fates: Fates,
+    capture: Option<Box<CaptureTap>>,
+    pub(crate) recorder: Option<Box<RecordTap>>,
+}
+
+impl Witnesses {
+    #[inline(never)]
+    pub(crate) fn finish(
+        &mut self,
+        (receiver, heads): (&BufferedReceiver, &Heads),
+        (port, count): (usize, usize),
+        filter: Option<&FilterStage>,
+    ) {
+        if let Some(capture) = &mut self.capture {
+            capture.finish((receiver, heads), (port, count), (&self.fates, filter));
+        }
+        if let Some(recorder) = &mut self.recorder {
+            let (buffers, first, lengths) =
+                (&receiver.buffers, receiver.buffer_of(0), &heads.lengths);
+            let arrival = Arrival { buffers, first, port, count, lengths };
+            recorder.add_judged(arrival, heads, (&self.fates, filter));
+        }
+    }
 }
 
 /// A filter, or none, on its way into a running pipeline or out of it.
@@ -74,7 +112,8 @@ impl Step {
 impl Default for Pipeline {
     fn default() -> Self {
         let (heads, now) = (Box::new(Heads::packed()), Duration::ZERO);
-        Self { filter: None, steps: Vec::new(), capture: None, heads, is_empty: true, now }
+        let (filter, steps, witnesses) = (None, Vec::new(), Box::default());
+        Self { filter, steps, witnesses, heads, is_witnessed: false, is_empty: true, now }
     }
 }
 
@@ -96,6 +135,14 @@ impl Pipeline {
         self.with_step(Step::Tap(tap))
     }
 
+    /// Has `recorder` keep frames as the last stage left them, dropped ones too.
+    #[doc(hidden)]
+    pub fn with_recorder(mut self, recorder: Box<RecordTap>) -> Self {
+        self.witnesses.recorder = Some(recorder);
+        self.note_change();
+        self
+    }
+
     fn with_step(mut self, step: Step) -> Self {
         self.steps.push(step);
         self.note_change();
@@ -113,12 +160,13 @@ impl Pipeline {
     }
 
     pub(crate) fn swap_capture(&mut self, tap: &mut Option<Box<CaptureTap>>) {
-        mem::swap(&mut self.capture, tap);
+        mem::swap(&mut self.witnesses.capture, tap);
         self.note_change();
     }
 
     fn note_change(&mut self) {
-        self.is_empty = self.filter.is_none() && self.steps.is_empty() && self.capture.is_none();
+        self.is_witnessed = self.witnesses.capture.is_some() || self.witnesses.recorder.is_some();
+        self.is_empty = self.filter.is_none() && self.steps.is_empty() && !self.is_witnessed;
     }
 
     #[inline(always)]
@@ -129,6 +177,7 @@ impl Pipeline {
     pub(crate) fn tick(&mut self, now: Duration) {
         self.now = now;
         self.filter.iter_mut().for_each(|filter| filter.tick(now));
+        self.witnesses.recorder.iter_mut().for_each(|recorder| recorder.tend(now));
         for step in &mut self.steps {
             if let Step::Stage(stage) = step {
                 stage.tick(now);

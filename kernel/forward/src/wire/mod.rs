@@ -6,11 +6,13 @@
 
 mod buffers;
 mod general;
+mod recorded;
 
 pub use buffers::{Buffers, MappedOnce, MappedPerFrame};
+pub(crate) use recorded::Recording;
 
 use crate::lane::Lane;
-use crate::queue::{Receiver, Transmitter};
+use crate::queue::{Geometry, Receiver, Transmitter};
 use alloc::boxed::Box;
 use core::time::Duration;
 use general::GeneralPath;
@@ -59,6 +61,24 @@ impl<B: Buffers> ZeroCopyLane<B> {
             receiver,
             transmitter,
             buffers,
+        }
+    }
+
+    #[inline(always)]
+    fn forward(&mut self) -> u32 {
+        self.forward_fast().unwrap_or_else(|| self.forward_general())
+    }
+
+    /// A look at the transmit ring can miss the cache, so a wire that has just forwarded a full
+    /// batch of `frames` looks only once enough are pending.
+    #[inline(always)]
+    fn reclaim_if_due(&mut self, frames: u32) {
+        let is_busy = frames >= self.batch_size;
+        if !is_busy || self.transmitter.queue.pending() >= self.reclaim_threshold {
+            let sent = self.transmitter.reclaim();
+            if sent | self.general.dropped_buffers() != 0 {
+                self.recycle(sent);
+            }
         }
     }
 
@@ -127,10 +147,13 @@ pub(crate) struct Remains(#[expect(dead_code, reason = "it is only kept")] Gener
 impl ZeroCopyLane<MappedOnce> {
     /// Forwards a batch. Says how many frames it had, and whether the card will now report on all
     /// that it has been given.
-    pub(crate) fn forward_with_report(&mut self) -> (u32, bool) {
+    pub(crate) fn forward_with_report(&mut self, recording: Option<Recording<'_>>) -> (u32, bool) {
         let pending = self.transmitter.queue.pending();
         self.transmitter.queue.set_reports_every_batch(true);
-        let frames = self.forward_general();
+        let frames = match recording {
+            Some(recording) => self.forward_recorded(recording, Self::forward_general),
+            None => self.forward_general(),
+        };
         self.transmitter.queue.set_reports_every_batch(false);
         (frames, self.transmitter.queue.pending() > pending)
     }
@@ -138,6 +161,10 @@ impl ZeroCopyLane<MappedOnce> {
     pub(crate) fn reclaim(&mut self) {
         let sent = self.transmitter.reclaim();
         self.recycle(sent);
+    }
+
+    pub(crate) fn geometry(&self) -> Geometry {
+        self.buffers.geometry
     }
 
     pub(crate) fn has_lent_nothing(&self) -> bool {
@@ -155,16 +182,8 @@ impl<B: Buffers> Lane for ZeroCopyLane<B> {
             self,
             #[inline(always)]
             |lane| {
-                let frames = lane.forward_fast().unwrap_or_else(|| lane.forward_general());
-                // A look at the transmit ring can miss the cache, so a busy wire looks only once
-                // enough frames are pending.
-                let is_busy = frames >= lane.batch_size;
-                if !is_busy || lane.transmitter.queue.pending() >= lane.reclaim_threshold {
-                    let sent = lane.transmitter.reclaim();
-                    if sent | lane.general.dropped_buffers() != 0 {
-                        lane.recycle(sent);
-                    }
-                }
+                let frames = lane.forward();
+                lane.reclaim_if_due(frames);
                 frames
             },
         )

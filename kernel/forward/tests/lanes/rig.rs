@@ -97,7 +97,8 @@ impl Rig {
                 let lent = received.lend(&*to.mappings).unwrap();
                 let buffers = MappedOnce { geometry, granted, lent };
                 let address = own.grant(&*to.mappings).unwrap();
-                let copying = Copying { ports: [0, 1], received, sending: (own, address), simd };
+                let copying =
+                    Copying { ports: [0, 1], received, sending: Some((own, address)), simd };
                 let wire = (ZeroCopyLane::new(receiver, transmitter, buffers, batch), copying);
                 Box::new(ConvertibleLane::new(CopyLane::new(batch), vec![wire], conversion.clone()))
             }

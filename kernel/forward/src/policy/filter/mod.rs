@@ -106,6 +106,7 @@ pub(crate) mod effect {
     pub const MIRROR: u32 = 1 << 1;
     pub const TRACK: u32 = 1 << 2;
     pub const LIMIT: u32 = 1 << 3;
+    pub const RECORD: u32 = 1 << 4;
 }
 
 /// Compiled rules, which every core can share. Only the tokens of their rates ever change.
@@ -227,6 +228,7 @@ fn effects(policy: &Policy) -> Result<(RangeMap<1>, u32), HeapFull> {
     let of_rules = policy.rules.iter().map(|rule| {
         when(rule.action == Action::Drop, effect::DROP)
             | when(rule.mirror, effect::MIRROR)
+            | when(rule.record, effect::RECORD)
             | when(rule.track, effect::TRACK)
             | when(rule.rate.is_some(), effect::LIMIT)
     });

@@ -20,7 +20,7 @@ use ringfence_types::heap::HeapFull;
 use self::key::FlowKey;
 use self::state::{Entry, State};
 pub(crate) use self::steady::{KEYS, Survey};
-pub(crate) use self::tracker::Tracker;
+pub(crate) use self::tracker::{Copies, Tracker};
 use super::fields::{Fields, ICMP, ICMPV6, SCTP, TCP, UDP};
 
 /// The connections of a box, in memory of a fixed size.

@@ -171,6 +171,8 @@ const STATE_MASK: u16 = 0xf;
 const IS_OPENER_HIGH: u16 = 1 << 4;
 const MIRRORS: u16 = 1 << 5;
 const PORT_SHIFT: u32 = 6;
+/// Its `note` holds the sequence number, the rule, and then this.
+const RECORDS: u64 = 1 << 48;
 
 /// All that is kept of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,6 +184,7 @@ pub struct Entry {
     /// The port of the box on which it was opened, as [`Self::port_of`] gives it.
     pub port: u16,
     pub mirrors: bool,
+    pub records: bool,
     pub rule: u16,
     /// The sequence number of the responder's SYN.
     pub sequence: u32,
@@ -202,6 +205,7 @@ impl Entry {
             is_opener_high: state & IS_OPENER_HIGH != 0,
             port: state >> PORT_SHIFT,
             mirrors: state & MIRRORS != 0,
+            records: note & RECORDS != 0,
             rule: (note >> 32) as u16,
             sequence: note as u32,
         }
@@ -214,7 +218,8 @@ impl Entry {
             expiry: self.expiry,
             state: self.state as u16 | flags | self.port << PORT_SHIFT,
             is_pinned: self.state.is_established(),
-            note: u64::from(self.rule) << 32 | u64::from(self.sequence),
+            note: u64::from(self.records) * RECORDS
+                + (u64::from(self.rule) << 32 | u64::from(self.sequence)),
         }
     }
 

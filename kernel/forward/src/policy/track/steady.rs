@@ -20,9 +20,10 @@ pub(crate) const KEYS: Keys =
 
 /// What the table says of the frames of a batch. The rest of those surveyed have no connection.
 pub(crate) struct Survey {
-    /// Those that belong to an established connection, and of those, the ones to mirror.
+    /// Those that belong to an established connection, and of those, the ones to mirror and to record.
     pub established: FrameMask,
     pub mirrored: FrameMask,
+    pub recorded: FrameMask,
     /// Those for the rules to judge, whose connection has been opened and needs no renewal.
     pub unanswered: FrameMask,
     /// Those that need [`Tracker::follow`].
@@ -34,9 +35,9 @@ pub(crate) struct Survey {
 
 impl Default for Survey {
     fn default() -> Self {
-        let [established, mirrored, unanswered, unsettled] = [FrameMask::NONE; 4];
+        let [established, mirrored, recorded, unanswered, unsettled] = [FrameMask::NONE; 5];
         let (keys, places) = ([FlowKey::default(); _], [Place::default(); _]);
-        Self { established, mirrored, unanswered, unsettled, keys, places, slots: [0; _] }
+        Self { established, mirrored, recorded, unanswered, unsettled, keys, places, slots: [0; _] }
     }
 }
 
@@ -62,7 +63,7 @@ impl Survey {
             |it| it.equals(ABSENT) | (it & u32::from(CONTROL_FLAGS)).equals(u32::from(ACK)),
         ));
         let (frames, port) = (frames - icmp, Entry::port_of(ingress));
-        [self.established, self.mirrored, self.unanswered] = [FrameMask::NONE; 3];
+        [self.established, self.mirrored, self.recorded, self.unanswered] = [FrameMask::NONE; 4];
         let mut known = self.look_up::<AVX2, IPV4_WORDS>(
             lanes,
             tracker,
@@ -142,6 +143,9 @@ impl Survey {
                         survey.established |= FrameMask::only(frame);
                         if entry.mirrors {
                             survey.mirrored |= FrameMask::only(frame);
+                        }
+                        if entry.records {
+                            survey.recorded |= FrameMask::only(frame);
                         }
                     } else if entry.state == State::Unanswered
                         && sender == Some(Side::Opener)

@@ -31,9 +31,11 @@ pub(crate) struct Tracker {
     pub counts: Counts,
 }
 
-/// A frame that belongs to a connection.
-pub(crate) struct Belongs {
+/// Where copies of a connection's frames go, as the rule that opened it asked.
+#[derive(Clone, Copy)]
+pub(crate) struct Copies {
     pub mirrors: bool,
+    pub records: bool,
 }
 
 impl Tracker {
@@ -51,12 +53,12 @@ impl Tracker {
     }
 
     /// Moves a frame's connection on, unless the frame is for the rules to judge.
-    pub fn follow(&mut self, fields: &Fields<'_>, ingress: usize) -> Option<Belongs> {
+    pub fn follow(&mut self, fields: &Fields<'_>, ingress: usize) -> Option<Copies> {
         let port = Entry::port_of(ingress);
         let entry = self.connection_of(fields, port, true)?;
         self.expect_fragments(fields, Entry { port, ..entry });
         self.counts.frames += 1;
-        Some(Belongs { mirrors: entry.mirrors })
+        Some(Copies { mirrors: entry.mirrors, records: entry.records })
     }
 
     /// The connection that a frame belongs to. It changes only if the frame `is_real`.
@@ -82,12 +84,20 @@ impl Tracker {
         fields: &Fields<'_>,
         ingress: usize,
         rule: usize,
-        mirrors: bool,
+        Copies { mirrors, records }: Copies,
     ) -> Result<(), TableFull> {
         let (port, rule) = (Entry::port_of(ingress), rule as u16);
         let state = State::Fragments;
-        let entry =
-            Entry { state, expiry: 0, is_opener_high: false, port, mirrors, rule, sequence: 0 };
+        let entry = Entry {
+            state,
+            expiry: 0,
+            is_opener_high: false,
+            port,
+            mirrors,
+            records,
+            rule,
+            sequence: 0,
+        };
         if let Some((key, state)) = connection_key(fields).zip(event(fields).and_then(Event::opens))
         {
             self.add(&key, Entry { state, is_opener_high: key.is_from_high, ..entry })?;
