@@ -82,11 +82,12 @@ fn the_search_of_rfc_2544_finds_the_size_that_a_loop_cable_loses() {
                     rate = 100\ntrial_ms = 100\nwait_ms = 300";
     let lab = boot(machine().card(card(1)).config(settings));
     lab.wait_until_ready().unwrap();
+    let carry = |frame: Vec<u8>| (frame.len() < 1514).then(|| lab.port(1).send(&frame).unwrap());
+    // The console is left alone until the last trial, since the cable stands still while it answers.
+    while carry(lab.port(0).expect().unwrap()).is_some() {}
     let status = lab.wait_for_status("the end of the search", |status| {
-        while let Some(frame) = lab.port(0).receive(Duration::from_millis(100)).unwrap() {
-            if frame.len() < 1514 {
-                lab.port(1).send(&frame).unwrap();
-            }
+        while let Some(frame) = lab.port(0).receive(Duration::from_millis(20)).unwrap() {
+            carry(frame);
         }
         status["rfc2544"]["finished"] == true
     });
