@@ -2,6 +2,7 @@
 
 use std::ops::DerefMut;
 
+use ringfence_appliance::Host;
 use ringfence_model::Card;
 use ringfence_nvme_model::Drive;
 use ringfence_types::PciAddress;
@@ -18,8 +19,19 @@ impl Rig {
         drive: Drive,
         config: &str,
     ) -> Self {
+        Self::with_drive_and(iommu, cards, drive, config, |host| host)
+    }
+
+    /// The same on a changed `host`.
+    pub fn with_drive_and(
+        iommu: Option<IommuKind>,
+        cards: impl IntoIterator<Item = Card>,
+        drive: Drive,
+        config: &str,
+        host: impl FnOnce(Host) -> Host,
+    ) -> Self {
         let command_line = if iommu.is_some() { "" } else { "protection=off" };
-        Self::on(Board::with_drive(cards, Some(drive), iommu), config, command_line, |host| host)
+        Self::on(Board::with_drive(cards, Some(drive), iommu), config, command_line, host)
     }
 
     /// The drive. Drop it before the box runs on.

@@ -23,7 +23,7 @@ use std::thread;
 use std::time::Duration;
 
 use ringfence_appliance::{Appliance, Devices, FirmwareTable, Host, Worker};
-use ringfence_base::{HostMemory, Platform, TimeSource};
+use ringfence_base::{Clock, HostMemory, Platform, TimeSource};
 use ringfence_manage::{PortStatus, Status, Subject};
 use ringfence_model::{Card, CardConfig, Port};
 use ringfence_stage::Stage;
@@ -58,6 +58,9 @@ pub struct Rig {
 }
 
 impl Rig {
+    /// The time since 1970 at power-on. The box has a clock that gives its whole seconds.
+    pub const TIME_OF_DAY: Duration = Duration::from_millis(1_800_000_000_400);
+
     /// A box with one friendly 82599, configured by the text of a `ringfence.toml`.
     pub fn new(config: &str) -> Self {
         Self::with_cards([Card::new(CardConfig::default())], config)
@@ -146,7 +149,10 @@ impl Rig {
         // A box with operators keeps the boot core for them, unless it is the only one.
         let has_spare = config.base.cores > 1 && !config.access.operators.is_empty();
         let cpus = vec![None; config.base.cores + usize::from(has_spare)];
-        let mut appliance = Appliance::new(devices, host(Host::new(cpus, 1)), Ok(&config));
+        let clock = Clock::new(board.clone());
+        let seconds = move || Some((Self::TIME_OF_DAY + clock.now()).as_secs());
+        let host = host(Host::new(cpus, 1).with_time_of_day(seconds));
+        let mut appliance = Appliance::new(devices, host, Ok(&config));
         let workers = appliance.take_workers().into_iter().map(|(_, worker)| worker).collect();
         Self { board, appliance, workers, workers_held: false }
     }
