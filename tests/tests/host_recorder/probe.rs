@@ -53,19 +53,20 @@ fn it_finds_each_size_of_an_epyc_s_iotlb_and_destroys_no_recording() {
 fn it_finds_a_size_that_is_no_power_of_two_through_noise() {
     let shape = Iotlb::unified(48, Duration::from_nanos(250));
     let (_, findings) = probe(IommuKind::Vtd, prepared(quick(400), SMALL), "", Some(shape));
-    for sweep in &findings.sweeps[..2] {
+    assert_eq!(findings.sweeps.len(), 3);
+    for sweep in &findings.sweeps {
         let knee = sweep.knee.expect("a knee");
         assert!(knee.entries == 48 && knee.miss_ns.abs_diff(250) < 40, "{sweep:?}");
     }
-    assert!(lines(&findings)[2].ends_with("set iova_bits=48"), "{findings:?}");
 }
 
 #[test]
 fn it_makes_no_knee_of_noise() {
     let (_, findings) = probe(IommuKind::Vtd, prepared(quick(2000), SMALL), "", None);
+    let ends = [("4 KiB", 2048), ("2 MiB", 256), ("1 GiB", 256)];
     assert_eq!(
-        lines(&findings)[..2],
-        ["4 KiB pages: no knee up to 2048 pages", "2 MiB pages: no knee up to 1024 pages"]
+        lines(&findings),
+        ends.map(|(size, end)| format!("{size} pages: no knee up to {end} pages"))
     );
 }
 
