@@ -44,7 +44,7 @@ forbidden: linker
 
 miri: linker
 	RUSTFLAGS='-C target-cpu=x86-64-v3' rustup run nightly cargo miri test --locked \
-		--target-dir $(TARGET_DIR)/miri --tests -p ringfence-base -p ringfence-descriptors
+		--target-dir $(TARGET_DIR)/miri --tests -p ringfence-base -p ringfence-descriptors -p ringfence-recording
 
 compat: linker
 	$(call need,git,git)

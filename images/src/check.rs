@@ -26,6 +26,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let base = &config.base;
     if config.selftest.is_some() {
         heading += "# The box runs its self-test, and forwards nothing.\n";
+    } else if config.iotlb_probe.is_some() {
+        heading += "# The box probes its IOTLB, and forwards nothing.\n";
     } else if base.wires.is_empty() && base.bridges.is_empty() && base.generator.is_none() {
         heading += "# No wire is named, so the box joins its ports if it finds exactly two.\n";
     }

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 use ringfence_drivers::nvme::{Extents, Io, Ticket};
 use ringfence_recording::BLOCK;
+use ringfence_types::heap;
 
 /// A read that nobody has asked about for this long makes way for another.
 const FORGOTTEN: Duration = Duration::from_secs(1);
@@ -68,9 +69,9 @@ impl Fetcher {
                 *progress = Progress::Reading(self.reader.start(io, Extents::at(*offset, *len)));
             }
             Progress::Reading(ticket) if let Some(outcome) = io.take(ticket) => {
-                let failure = |status| format!("the drive failed to read: {status}");
-                *progress =
-                    Progress::Done(outcome.map(|()| self.reader.copy(*len)).map_err(failure));
+                let outcome =
+                    outcome.map_err(|status| format!("the drive failed to read: {status}"));
+                *progress = Progress::Done(outcome.and_then(|()| copy(&self.reader, *len)));
             }
             _ => {}
         }
@@ -80,4 +81,12 @@ impl Fetcher {
     pub(crate) fn abandon(&mut self) {
         self.read = None;
     }
+}
+
+fn copy(reader: &Reader, len: usize) -> Result<Vec<u8>, String> {
+    let mut bytes =
+        heap::with_capacity(len).map_err(|full| full.explain("a fetch", "use smaller sets"))?;
+    bytes.resize(len, 0);
+    reader.copy(&mut bytes);
+    Ok(bytes)
 }

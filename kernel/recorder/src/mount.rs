@@ -37,8 +37,9 @@ pub async fn find_label(
             }
         };
         io.choose(namespace);
-        let front = reader.read((io, clock), Extents::at(0, FRONT_BYTES)).await?;
-        match front.map(|front| Checkpoint::of_prepared(&front)) {
+        let mut front = alloc::vec![0; FRONT_BYTES];
+        let front = reader.read((io, clock), Extents::at(0, FRONT_BYTES), &mut front).await?;
+        match front.map(Checkpoint::of_prepared) {
             Ok(Ok(found)) if found.label.drive_bytes() <= namespace.bytes => {
                 return Ok(Ok((namespace, found)));
             }
@@ -64,21 +65,26 @@ pub async fn find_label(
     }))))
 }
 
-/// Moves `checkpoint` past the good records that follow its head.
+/// Moves `checkpoint` past the good records that follow its head. `scratch` holds the longest.
 pub async fn roll_forward(
     (io, clock): (&mut Io, &Clock),
-    reader: &Reader,
+    (reader, scratch): (&Reader, &mut [u8]),
     mut checkpoint: Checkpoint,
 ) -> Result<Checkpoint, NvmeError> {
     // A hostile drive could make up records for ever.
     let (label, lap_ends) = (checkpoint.label, checkpoint.head + checkpoint.label.ring);
     while checkpoint.head < lap_ends {
-        let block = reader.read((io, clock), extents_of(&label, checkpoint.head, BLOCK)).await?;
-        let Some(header) = block.ok().and_then(|block| checkpoint.next_header(&block)) else {
+        let block =
+            reader.read((io, clock), extents_of(&label, checkpoint.head, BLOCK), scratch).await?;
+        let Some(header) = block.ok().and_then(|block| checkpoint.next_header(block)) else {
             break;
         };
         let extents = extents_of(&label, header.position, header.bytes());
-        if !reader.read((io, clock), extents).await?.is_ok_and(|it| header.payload(&it).is_some()) {
+        if !reader
+            .read((io, clock), extents, scratch)
+            .await?
+            .is_ok_and(|it| header.payload(it).is_some())
+        {
             break;
         }
         checkpoint.follow(&header);

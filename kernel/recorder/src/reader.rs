@@ -1,7 +1,5 @@
 //! Reads from the drive, through a buffer that it can only write.
 
-use alloc::vec;
-use alloc::vec::Vec;
 use ringfence_base::{Clock, DeviceWrites, Iova, Pool, yield_now};
 use ringfence_drivers::nvme::{Data, Extents, Io, NvmeError, Status, Ticket};
 use ringfence_recording::LONGEST_RECORD;
@@ -29,23 +27,24 @@ impl Reader {
         io.read(extents, Data::at(self.address, extents.bytes()))
     }
 
-    /// A private copy of what was read.
-    pub(crate) fn copy(&self, len: usize) -> Vec<u8> {
-        let mut bytes = vec![0; len];
-        self.pool.view().read_bytes(0, &mut bytes);
-        bytes
+    /// Copies what was read to private memory.
+    pub(crate) fn copy(&self, into: &mut [u8]) {
+        self.pool.view().read_bytes(0, into);
     }
 
-    pub(crate) async fn read(
+    /// Reads into the start of `into`, and gives that part.
+    pub(crate) async fn read<'a>(
         &self,
         (io, clock): (&mut Io, &Clock),
         extents: Extents,
-    ) -> Result<Result<Vec<u8>, Status>, NvmeError> {
-        let ticket = self.start(io, extents);
+        into: &'a mut [u8],
+    ) -> Result<Result<&'a [u8], Status>, NvmeError> {
+        let (ticket, into) = (self.start(io, extents), &mut into[..extents.bytes()]);
         loop {
             io.poll(clock.now())?;
             if let Some(outcome) = io.take(ticket) {
-                return Ok(outcome.map(|()| self.copy(extents.bytes())));
+                self.copy(into);
+                return Ok(outcome.map(|()| &*into));
             }
             yield_now().await;
         }

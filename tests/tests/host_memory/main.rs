@@ -10,8 +10,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ringfence_config::{AddressSet, Config, MAX_RULES, load_full, pack};
-use ringfence_manage::Operator;
+use ringfence_manage::{Operator, Subject};
 use ringfence_model::{Card, CardConfig};
+use ringfence_nvme_model::Drive;
+use ringfence_recording::Label;
+use ringfence_tests::rig::IommuKind;
 use ringfence_tests::{Rig, frames, lists, rules};
 use ringfence_types::heap::SPARE;
 
@@ -188,4 +191,33 @@ fn a_generator_runs_or_is_refused() {
     let has_sent = |rig: &mut Rig| rig.status().generator.is_some_and(|it| it.sent == 9);
     let refusals = sweep_box_with("a generator", &config, |rig| rig.wait_for("frames", has_sent));
     assert_holds(&refusals, "lower ring");
+}
+
+/// A box that has room to forward and none to record says so, and forwards.
+#[test]
+fn a_recorder_is_made_or_refused() {
+    let config = format!("{SMALL_PAGES}[record]\ndisk = '02:00.0'");
+    let (mut free, mut states) = (LEAST, BTreeSet::new());
+    while !states.contains("recording") {
+        let (cards, mut drive) =
+            ([Card::new(CardConfig::default())], Drive::new(Default::default()));
+        drive.load(1, 0, &Label::new(1, 1 << 30).unwrap().front());
+        let mut rig = Rig::with_drive_and(Some(IommuKind::Vtd), cards, drive, &config, |host| {
+            limit::set(Some(free));
+            host
+        });
+        let problem = rig.status().problem.or_else(|| {
+            rig.wait_until_forwarding();
+            let sent = [frames::numbered(1, 60)];
+            assert_eq!(rig.carry(0, 1, &sent), sent);
+            let status = rig.appliance().recorder().unwrap();
+            states.insert(status.state);
+            status.problem
+        });
+        limit::set(None);
+        assert!(problem.as_ref().is_none_or(|it| it.contains("add memory")), "{problem:?}");
+        free += if states.is_empty() { STEP } else { 4 * STEP };
+        assert!(free < MOST);
+    }
+    assert!(states.contains("refused"));
 }

@@ -2,7 +2,7 @@
 
 use ringfence_base::{
     CircularArray, DeviceReads, DeviceWrites, Direction, HostMemory, Iova, Mmio, Pages, Pool,
-    SLOT_REACH, Simd, Slots,
+    SLOT_REACH, SendBuffer, Simd, Slots,
 };
 
 const PAGE: usize = 4096;
@@ -134,4 +134,17 @@ fn every_cursor_lies_within_a_circular_array() {
 #[should_panic(expected = "overflow")]
 fn no_offset_from_the_unmapped_address_wraps_round_to_a_real_one() {
     Iova::UNMAPPED.offset((1 << 63) + 0x10_0000);
+}
+
+#[test]
+fn the_pieces_of_a_transmit_pool_can_be_filled_at_once() {
+    let memory = HostMemory::new(0);
+    let mut rest = SendBuffer::from(Pool::<DeviceReads>::new(memory.allocate(POOL, PAGE)));
+    let mut front = rest.split_front(PAGE + 512);
+    let (first, second) = (front.bytes(), rest.bytes());
+    first.fill(1);
+    second.fill(2);
+    first[0] = 3;
+    assert_eq!((first.len(), second.len(), rest.page_offset()), (PAGE + 512, 3 * PAGE - 512, 512));
+    assert_eq!(bytes(&memory.pages_at(0, POOL).unwrap(), PAGE + 511, 2), [1, 2]);
 }

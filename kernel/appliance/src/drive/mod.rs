@@ -5,6 +5,7 @@ mod probing;
 mod recording;
 mod setup;
 
+pub(crate) use nvme::Drive;
 pub(crate) use probing::ProbeDriver;
 pub(crate) use recording::{RecordDriver, Recording};
 pub(crate) use setup::{Drives, Unusable};

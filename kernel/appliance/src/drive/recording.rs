@@ -5,6 +5,7 @@ use crate::device::{Driver, Trouble};
 use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
 use core::convert::Infallible;
 use core::time::Duration;
@@ -42,6 +43,8 @@ impl Recording {
 pub(crate) struct RecordDriver {
     pub(crate) drive: Drive,
     pub(crate) shared: Rc<Recording>,
+    /// Room for a record, taken at boot so that a recovery needs no memory.
+    pub(crate) scratch: Vec<u8>,
 }
 
 impl RecordDriver {
@@ -50,7 +53,7 @@ impl RecordDriver {
         &mut self,
         is_done: &dyn Fn(&Recording, Duration) -> bool,
     ) -> Result<(), Trouble> {
-        let (Self { drive, shared }, mut check_at) = (self, Duration::ZERO);
+        let (Self { drive, shared, .. }, mut check_at) = (self, Duration::ZERO);
         loop {
             let now = drive.clock.now();
             if now >= check_at || drive.device.has_trouble() {
@@ -89,7 +92,8 @@ impl Driver for RecordDriver {
                 return Ok(());
             }
         };
-        let end = unless_cut_off(device, roll_forward((io, clock), reader, checkpoint)).await?;
+        let end = roll_forward((io, clock), (reader, &mut self.scratch), checkpoint);
+        let end = unless_cut_off(device, end).await?;
         self.shared.recorder.borrow_mut().resume(end);
         self.run_until(&|shared, _| shared.recorder.borrow().has_begun()).await?;
         self.shared.is_recording.set(true);

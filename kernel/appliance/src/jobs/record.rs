@@ -3,10 +3,10 @@
 use super::builder::Builder;
 use super::job::{Job, Plan, Ports, Role};
 use super::member::Member;
-use crate::device::{Confined, State};
-use crate::drive::{RecordDriver, Recording, Unusable};
+use crate::device::{Confined, DmaMemory, State};
+use crate::drive::{Drive, RecordDriver, Recording, Unusable};
 use crate::host::{Host, TimeOfDay};
-use crate::problem::Problem;
+use crate::problem::{Problem, check_heap};
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -14,13 +14,13 @@ use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
-use ringfence_base::{Clock, DeviceReads};
-use ringfence_config::{Buffers, Config, FullConfig, NamedPort, RecordSettings};
+use ringfence_base::{Clock, DeviceReads, Iova, SendBuffer};
+use ringfence_config::{Buffers, FullConfig, NamedPort, RecordSettings};
 use ringfence_forward::{Pipeline, RecordTap};
 use ringfence_manage::RecorderStatus;
 use ringfence_recorder::{Epoch, Recorder, deal_buffers, record_pool_bytes};
-use ringfence_recording::{Filler, Port};
-use ringfence_types::PageSize;
+use ringfence_recording::{LONGEST_RECORD, Port};
+use ringfence_types::{LONGEST_FRAME, PageSize};
 
 /// A clock that has given no time by now has none to give.
 const CLOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -29,63 +29,89 @@ const RESTART_PATIENCE: Duration = Duration::from_secs(65);
 const MISSED_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) fn plan(full: &FullConfig, host: &Host) -> Option<Plan> {
-    let (settings, Config { protection, page_size, ports, .. }) = (full.record?, &full.base);
-    // In `shadow` no device keeps a mapping of a buffer that is not its own.
-    let memory = (PageSize::Size2M.min(*page_size), protection.mode().buffers == Buffers::Copied);
-    let (names, time_of_day) = (ports.clone(), host.time_of_day.clone());
-    Some(Plan::new(Role::Stage, Ports::Named(Vec::new()), move |_, builder| {
-        let (cores, ports) = (builder.lanes.copying_cores(), table_of(builder.forwarding, &names));
-        let (fillers, shared, drive) = match open(builder, settings, memory, (cores.len(), &ports))
-        {
-            Ok((fillers, shared, device)) => (fillers, shared, Ok(device)),
-            Err(unusable) => {
-                let (fillers, collectors) = deal_buffers(None, cores.len(), &ports);
-                (fillers, Recording::new(Recorder::new(collectors)), Err(unusable))
-            }
+    let wanted = Wanted {
+        settings: full.record?,
+        page_size: PageSize::Size2M.min(full.base.page_size),
+        lends: full.base.protection.mode().buffers == Buffers::Copied,
+        names: full.base.ports.clone(),
+        time_of_day: host.time_of_day.clone(),
+    };
+    Some(Plan::new(Role::Stage, Ports::Named(Vec::new()), |_, builder| wanted.build(builder)))
+}
+
+struct Wanted {
+    settings: RecordSettings,
+    page_size: PageSize,
+    /// In `shadow` the drive keeps no mapping of the records' buffers, and is lent each in turn.
+    lends: bool,
+    names: Vec<NamedPort>,
+    time_of_day: Option<TimeOfDay>,
+}
+
+impl Wanted {
+    /// A drive that cannot be had costs the recording, and not the box.
+    fn build(self, builder: &mut Builder<'_>) -> Result<RecordJob, Problem> {
+        let (cores, ports) = (builder.lanes.copying_cores(), self.table_of(builder.forwarding));
+        let of_taps = cores.iter().map(|_| LONGEST_FRAME + ports.len());
+        check_heap(of_taps.chain([LONGEST_RECORD]), "the recorder", "lower cores")?;
+        let scratch = alloc::vec![0; LONGEST_RECORD];
+        let (drive, pool) = match self.open(builder, cores.len()) {
+            Ok(Opened { drive, memory, spare, pool }) => (Ok((drive, memory, spare)), Some(pool)),
+            Err(unusable) => (Err(unusable), None),
         };
-        let (RecordSettings { frames, snap_length, .. }, clock) = (settings, builder.clock.clone());
-        let tap = |filler| RecordTap::new(filler, frames, snap_length, clock.clone());
-        let taps = cores.into_iter().zip(fillers.into_iter().map(tap)).collect();
-        let (epoch, warned) = (Epoch::default(), (Duration::ZERO, 0));
-        let clock_due = Some(clock.now() + CLOCK_PATIENCE);
+        let (fillers, collectors) = deal_buffers(pool, cores.len(), &ports);
+        let recorder = Recorder::new(collectors);
+        let (shared, drive) = match drive {
+            Ok((drive, memory, spare)) => {
+                let recorder =
+                    recorder.with_drive(spare, drive.reader.clone(), memory.domain.mapper());
+                let (device, shared) = (drive.device.clone(), Recording::new(recorder));
+                let driver = RecordDriver { drive, shared: shared.clone(), scratch };
+                builder.drives.supervise(device.clone(), driver);
+                (shared, Ok(device))
+            }
+            Err(unusable) => (Recording::new(recorder), Err(unusable)),
+        };
+        let (Self { settings, time_of_day, .. }, clock) = (self, builder.clock.clone());
+        let tap = |it| RecordTap::new(it, settings.frames, settings.snap_length, clock.clone());
         Ok(RecordJob {
             settings,
-            taps,
+            taps: cores.into_iter().zip(fillers.into_iter().map(tap)).collect(),
             shared,
             drive,
-            clock,
             time_of_day,
-            epoch,
-            clock_due,
-            warned,
+            epoch: Epoch::default(),
+            clock_due: Some(clock.now() + CLOCK_PATIENCE),
+            warned: (Duration::ZERO, 0),
+            clock,
         })
-    }))
+    }
+
+    fn table_of(&self, forwarding: &[Member]) -> Vec<u8> {
+        let name = |member: &Member| member.port.as_ref()?.name(&self.names);
+        let names: Vec<_> = forwarding.iter().map(|it| name(it).unwrap_or_default()).collect();
+        let ports =
+            forwarding.iter().zip(&names).map(|(it, name)| Port { address: it.address, name });
+        Port::table(&ports.collect::<Vec<_>>())
+    }
+
+    fn open(&self, builder: &Builder<'_>, cores: usize) -> Result<Opened, Unusable> {
+        let (drive, memory, spare) =
+            builder.drives.open(self.settings.disk, [self.page_size; 2], Recorder::SEND_BYTES)?;
+        let pool =
+            memory.pool::<DeviceReads>(record_pool_bytes(cores), memory.domain.page_size())?;
+        let address = (!self.lends).then(|| pool.grant(&memory.domain));
+        let pool = (pool.into(), address.transpose().map_err(Problem::from)?);
+        Ok(Opened { drive, memory, spare, pool })
+    }
 }
 
-fn table_of(forwarding: &[Member], names: &[NamedPort]) -> Vec<u8> {
-    let name = |member: &Member| member.port.as_ref()?.name(names);
-    let names: Vec<_> = forwarding.iter().map(|it| name(it).unwrap_or_default()).collect();
-    let ports = forwarding.iter().zip(&names).map(|(it, name)| Port { address: it.address, name });
-    Port::table(&ports.collect::<Vec<_>>())
-}
-
-fn open(
-    builder: &mut Builder<'_>,
-    settings: RecordSettings,
-    (page_size, lends): (PageSize, bool),
-    (cores, ports): (usize, &[u8]),
-) -> Result<(Vec<Filler>, Rc<Recording>, Rc<Confined>), Unusable> {
-    let (drive, memory, spare) =
-        builder.drives.open(settings.disk, [page_size; 2], Recorder::SEND_BYTES)?;
-    let pool = memory.pool::<DeviceReads>(record_pool_bytes(cores), memory.domain.page_size())?;
-    let address =
-        (!lends).then(|| pool.grant(&memory.domain)).transpose().map_err(Problem::from)?;
-    let (fillers, collectors) = deal_buffers(Some((pool.into(), address)), cores, ports);
-    let recorder =
-        Recorder::new(collectors).with_drive(spare, drive.reader.clone(), memory.domain.mapper());
-    let (shared, device) = (Recording::new(recorder), drive.device.clone());
-    builder.drives.supervise(device.clone(), RecordDriver { drive, shared: shared.clone() });
-    Ok((fillers, shared, device))
+struct Opened {
+    drive: Drive,
+    memory: DmaMemory,
+    /// For checkpoints and shadow buffers, and for records.
+    spare: (SendBuffer, Iova),
+    pool: (SendBuffer, Option<Iova>),
 }
 
 pub(crate) struct RecordJob {
