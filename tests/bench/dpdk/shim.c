@@ -12,6 +12,7 @@
 #include <rte_malloc.h>
 #include <rte_mbuf.h>
 
+#include "capture.h"
 #include "ixgbe_ethdev.h"
 #include "ixgbe_rxtx.h"
 #include "judge.h"
@@ -39,6 +40,8 @@ struct forwarder {
 	uint64_t recycled;
 	/* Without one, every frame passes. */
 	struct judge *judge;
+	/* With one, every frame is also written out. */
+	struct capture *capture;
 };
 
 /* Starts the EAL and gives it the arena. Returns the arena's socket id, or -1. */
@@ -192,6 +195,19 @@ void shim_filter(struct forwarder *forwarder, struct judge *judge)
 	forwarder->judge = judge;
 }
 
+/* Has every frame of up to `longest` bytes written out, and says whether that could start. */
+bool shim_capture(struct forwarder *forwarder, int socket, uint16_t longest)
+{
+	forwarder->capture = capture_open(socket, longest);
+	return forwarder->capture != NULL;
+}
+
+/* How many frames it has written out. */
+uint64_t shim_captured(struct forwarder *forwarder)
+{
+	return capture_finish(forwarder->capture);
+}
+
 /* Frees the frames that `judge` refuses and closes the gaps. Returns how many are left. */
 static int sift(struct judge *judge, int port, struct rte_mbuf **frames, int count)
 {
@@ -242,6 +258,8 @@ unsigned int shim_poll(struct forwarder *forwarder)
 		received += count;
 		if (forwarder->judge != NULL && count > 0)
 			count = sift(forwarder->judge, index, frames, count);
+		if (forwarder->capture != NULL && count > 0)
+			capture_add(forwarder->capture, index, frames, count);
 		for (int first = 0; first < count; first += batch)
 			to->tx_pkt_burst(to->data->tx_queues[0], &frames[first],
 					 RTE_MIN(batch, count - first));
@@ -251,5 +269,7 @@ unsigned int shim_poll(struct forwarder *forwarder)
 
 const char *shim_use_method(struct forwarder *forwarder, unsigned int method)
 {
+	if (forwarder->capture != NULL)
+		return capture_use_method(forwarder->capture, method);
 	return forwarder->judge->use_method(forwarder->judge, method);
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use ringfence_types::PageSize;
 
+use crate::drive::Footprint;
 use crate::iotlb::Iotlb;
 use crate::load::{BURST, Load};
 use crate::report::Bound::AtMost;
@@ -39,6 +40,12 @@ pub fn targets(protection: &str) -> Result<Vec<Target>> {
     Ok(targets.map(target).into())
 }
 
+/// What recording adds in the default mode.
+pub fn recording_target() -> Result<Target> {
+    let further = Footprint::measure("isolated", PageSize::Size2M)?.further();
+    Ok(Target::new("`isolated`: further IOTLB entries to record", AtMost(8.0), further as f64))
+}
+
 fn counts(load: &Load) -> [u64; 3] {
     let [a, b] = [0, 1].map(|port| load.rig.port(port).counts());
     [
@@ -51,6 +58,6 @@ fn counts(load: &Load) -> [u64; 3] {
 /// Counts for the zero-copy loop and the copying one.
 pub fn run() -> Result<Report> {
     let mut report = Report::new("card");
-    report.targets(&[targets("isolated")?, targets("shadow")?].concat());
+    report.targets(&[targets("isolated")?, vec![recording_target()?], targets("shadow")?].concat());
     Ok(report)
 }

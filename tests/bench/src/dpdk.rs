@@ -18,9 +18,12 @@ const PACKAGES: Tree = Tree {
 };
 /// The driver's own headers are in the source package only.
 const SOURCE: Source = Source { suite: "trixie", package: "dpdk" };
-const OUR_FILES: [&str; 6] = ["shim.c", "acl.c", "fib.c", "hash.c", "libc.c", "numa.c"];
+const OUR_FILES: [&str; 7] =
+    ["shim.c", "acl.c", "capture.c", "fib.c", "hash.c", "libc.c", "numa.c"];
 /// The driver's routines for each frame. Built for this CPU, they take the place of Debian's.
 const DRIVER_FILES: [&str; 2] = ["ixgbe_rxtx_vec_sse.c", "ixgbe_recycle_mbufs_vec_common.c"];
+/// The same for the code that copies a frame and writes it as pcapng.
+const LIBRARY_FILES: [&str; 2] = ["src/lib/pcapng/rte_pcapng.c", "src/lib/mbuf/rte_mbuf.c"];
 /// In 24.11 the recycling routine reads the vector transmit routine's list of buffers as if it had
 /// the scalar routine's longer entries, and crashes.
 const CORRECTIONS: [(&str, &str); 2] = [
@@ -36,7 +39,8 @@ const OPTIONS: &str = "-O3 -march=native -mno-avx512f -fPIC -fno-semantic-interp
     -DRTE_LIBRTE_IXGBE_BYPASS -DALLOW_INTERNAL_API -DALLOW_EXPERIMENTAL_API";
 const HEADERS: &str = "usr/include usr/include/dpdk usr/include/x86_64-linux-gnu \
     usr/include/x86_64-linux-gnu/dpdk \
-    src/lib/eal/include src/lib/ethdev src/lib/security src/lib/cryptodev src/drivers/bus/pci \
+    src/lib/eal/include src/lib/eal/linux/include src/lib/ethdev \
+    src/lib/security src/lib/cryptodev src/drivers/bus/pci \
     src/drivers/net/ixgbe src/drivers/net/ixgbe/base";
 /// The first two register themselves from constructors. Symbols stay private, so calls are direct.
 const LIBRARIES: &str = "-shared -Wl,-Bsymbolic,--no-undefined,--exclude-libs=ALL \
@@ -74,10 +78,16 @@ pub fn build_shim() -> Result<Shim> {
         fs::write(objects.path().join(file), text)?;
     }
     run_to_end(gcc().arg("-c").args(DRIVER_FILES)).context("cannot build DPDK's driver")?;
+    let libraries = LIBRARY_FILES.map(|file| root.join(file));
+    run_to_end(gcc().args(["-c", "-DRTE_LOG_DEFAULT_LOGTYPE=lib.mbuf"]).args(&libraries))
+        .context("cannot build DPDK's libraries")?;
     let mut compiler = gcc();
     compiler.args(WARNINGS.split_whitespace()).arg("-o").arg(&path);
     compiler.args(OUR_FILES.map(|file| workspace().join("tests/bench/dpdk").join(file)));
     compiler.args(DRIVER_FILES.map(|file| Path::new(file).with_extension("o")));
+    compiler.args(
+        libraries.iter().filter_map(|it| Some(it.with_extension("o").file_name()?.to_owned())),
+    );
     compiler.arg("-L").arg(root.join("usr/lib/x86_64-linux-gnu"));
     compiler.arg("-Wl,-Bstatic").args(LIBRARIES.split_whitespace());
     run_to_end(&mut compiler).context("cannot build DPDK's shim")?;

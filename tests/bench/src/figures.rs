@@ -17,7 +17,7 @@ pub struct Figures {
     pub warm: BTreeMap<Scenario, Sample>,
     cold: BTreeMap<Scenario, Sample>,
     instructions: BTreeMap<Scenario, f64>,
-    /// The fastest method of each case that has a choice.
+    /// The fastest method of each case that has a choice, or a remark on how it ran.
     pub methods: BTreeMap<Scenario, String>,
     /// Why each case that did not run could not.
     pub skipped: BTreeMap<Scenario, String>,
@@ -47,9 +47,13 @@ impl Figures {
     }
 
     /// Callgrind cannot run every method of DPDK's look-ups, and takes minutes to fill a large table.
+    /// Nor does it see the system calls of `rte_pcapng`.
     fn counted(mut self, meter: &Meter) -> Result<Self> {
-        let is_counted =
-            |it: &Scenario| !it.subject.is_dpdk_look_up() && !it.subject.has_large_table();
+        let is_counted = |Scenario { subject, .. }: &Scenario| {
+            !subject.is_dpdk_look_up()
+                && !subject.has_large_table()
+                && *subject != Benchmark::DpdkPcapng
+        };
         let cases: Vec<_> = self.warm.keys().copied().filter(is_counted).collect();
         let counts = meter.count_each(&cases, COUNTED_ROUNDS)?;
         self.instructions = cases.into_iter().zip(counts.iter().map(|it| it.per_frame())).collect();

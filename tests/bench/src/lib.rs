@@ -4,8 +4,10 @@ pub mod boxes;
 pub mod card;
 mod compat;
 pub mod dpdk;
+pub mod drive;
 mod figures;
 pub mod huber;
+pub mod hybrid;
 mod iotlb;
 mod load;
 pub mod loops;
@@ -13,6 +15,7 @@ pub mod markuze;
 pub mod meter;
 mod modes;
 mod plot;
+pub mod record;
 pub mod report;
 
 use std::env;

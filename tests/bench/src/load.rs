@@ -23,7 +23,11 @@ pub struct Load {
 impl Load {
     /// Boots a box with `config`, and warms it up with frames of `size` bytes.
     pub fn new(config: &str, size: usize) -> Result<Self> {
-        let mut rig = Rig::with_vtd([Card::new(CardConfig::default())], config);
+        Self::on(Rig::with_vtd([Card::new(CardConfig::default())], config), size)
+    }
+
+    /// The same on a box that has just been switched on.
+    pub fn on(mut rig: Rig, size: usize) -> Result<Self> {
         rig.wait_until_forwarding();
         rig.settle();
         let mut load = Self { rig, size, sent: 0, verified: [0; 2] };

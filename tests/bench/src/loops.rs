@@ -6,7 +6,7 @@ use anyhow::Result;
 use ringfence_bench_loops::Benchmark::{self, *};
 pub use ringfence_bench_loops::callgrind::COUNTED_ROUNDS;
 use ringfence_bench_loops::{Scenario, Size};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use crate::compat::compare;
 use crate::dpdk::build_shim;
@@ -15,7 +15,7 @@ use crate::meter::Meter;
 use crate::modes;
 use crate::plot::{self, Curves, figure};
 use crate::report::Bound::{AtLeast, AtMost};
-use crate::report::{Report, Table, Target, machine};
+use crate::report::{Report, Table, Target};
 
 /// What the wire may spend on a 60-byte frame at batch 32.
 pub const MOST_INSTRUCTIONS: f64 = 16.0;
@@ -71,12 +71,8 @@ pub fn run() -> Result<Report> {
     let sweeps = Figures::measure(&meter, &Vec::from_iter(cases))?;
 
     let mut report = Report::new("loops");
-    let pages = match modes.has_huge_pages() && sweeps.has_huge_pages() {
-        true => "2 MiB pages",
-        false => "one arena and one heap, not all of them in 2 MiB pages",
-    };
-    report.paragraph(format_args!("On {}. DPDK {}. Both on {pages}.", machine(), shim.version));
-    report.record("machine", json!({"cpu": machine(), "dpdk": shim.version, "pages": pages}));
+    let machine = report.setting(&shim.version, modes.has_huge_pages() && sweeps.has_huge_pages());
+    report.record("machine", machine);
     modes::describe(&modes, &mut report)?;
     by_size(&sweeps, &mut report)?;
     by_batch(&sweeps, &mut report)?;

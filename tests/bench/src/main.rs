@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use ringfence_bench::report::Report;
-use ringfence_bench::{boxes, card, dpdk, huber, loops, markuze};
+use ringfence_bench::{boxes, card, dpdk, huber, hybrid, loops, markuze, record};
 use ringfence_bench_loops::Scenario;
 
 const TUNING: &str = "\
@@ -15,7 +15,7 @@ DPDK's cases need `make bench ARGS=shim` once.";
 
 /// Measures Ringfence beside its peers. Writes dist/bench.json and dist/plots.
 ///
-/// With no command it runs loops, card, huber and markuze.
+/// With no command it runs loops, record, card, huber and markuze.
 #[derive(Parser)]
 #[command(after_help = TUNING)]
 struct Arguments {
@@ -30,12 +30,16 @@ struct Arguments {
 enum Experiment {
     /// The shipped loops beside DPDK's, over frame sizes, batch sizes and modes
     Loops,
+    /// The flight recorder beside DPDK with rte_pcapng
+    Record,
     /// Register accesses, write-backs and IOTLB entries, counted by the models
     Card,
     /// Huber's ring and buffer sizes in a simulated IOTLB
     Huber,
-    /// Invalidations, copies and the open window of four modes
+    /// Invalidations, copies and the open window of four modes, and then the hybrid path
     Markuze,
+    /// The hybrid path alone, beside copying and mapping, by the size of a transfer
+    Hybrid,
     /// The whole box beside a Linux bridge and testpmd in QEMU; takes several minutes
     Boxes,
     /// Time and count only the named cases; writes no files
@@ -51,11 +55,13 @@ enum Experiment {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let experiments: &[fn() -> Result<Report>] = match arguments.experiment {
-        None => &[loops::run, card::run, huber::run, markuze::run],
+        None => &[loops::run, record::run, card::run, huber::run, markuze::run, hybrid::run],
         Some(Experiment::Loops) => &[loops::run],
+        Some(Experiment::Record) => &[record::run],
         Some(Experiment::Card) => &[card::run],
         Some(Experiment::Huber) => &[huber::run],
-        Some(Experiment::Markuze) => &[markuze::run],
+        Some(Experiment::Markuze) => &[markuze::run, hybrid::run],
+        Some(Experiment::Hybrid) => &[hybrid::run],
         Some(Experiment::Boxes) => &[boxes::run],
         Some(Experiment::Compare { cases }) => {
             return loops::side_by_side(&cases).map(|table| print!("{table}"));

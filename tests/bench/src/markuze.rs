@@ -15,7 +15,7 @@ use crate::plot::{self, Bars, figure};
 use crate::report::{Report, Table, machine};
 
 /// The paper's figure for one core. No unit was timed here.
-const ASSUMED_NS_PER_INVALIDATION: f64 = 610.0;
+pub(crate) const ASSUMED_NS_PER_INVALIDATION: f64 = 610.0;
 const MODES: [(&str, Benchmark); 4] = [
     ("strict", Benchmark::Mapped),
     ("deferred", Benchmark::Mapped),

@@ -6,7 +6,9 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, ensure};
-use ringfence_bench_loops::{Outcome, SHIM_VARIABLE, Sample, Scenario, callgrind};
+use ringfence_bench_loops::{
+    Lending, Outcome, SHIM_VARIABLE, Sample, Scenario, Transfer, callgrind,
+};
 use ringfence_lab::run_to_end;
 use ringfence_lab::setup::find_program;
 
@@ -67,6 +69,22 @@ impl Meter {
             Ok(Count { instructions: callgrind::profile(folder.path(), index)?.1, sample })
         };
         self.run(&mut command, cases, rounds)?.into_iter().enumerate().map(count).collect()
+    }
+
+    /// Times each way to lend a transfer of each of `lengths`.
+    #[doc(hidden)]
+    pub fn transfers(
+        &self,
+        lengths: &[usize],
+        rounds: usize,
+    ) -> Result<Vec<[Transfer; Lending::ALL.len()]>> {
+        let mut command = Command::new(&self.program);
+        command.args(["transfers", &rounds.to_string()]).args(lengths.iter().map(usize::to_string));
+        let printed = run_to_end(&mut command)?;
+        let transfers = printed.lines().map(str::parse).collect::<Result<Vec<_>>>()?;
+        let by_length = transfers.as_chunks().0.to_vec();
+        ensure!(by_length.len() == lengths.len(), "{PROGRAM} answered: {printed}");
+        Ok(by_length)
     }
 
     fn run<T: FromStr<Err = Error>>(

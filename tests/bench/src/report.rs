@@ -116,6 +116,17 @@ impl Report {
         self.json.insert(key.to_string(), value);
     }
 
+    /// Says on what a comparison with this version of `dpdk` ran, and returns that for the record.
+    pub(crate) fn setting(&mut self, dpdk: &str, has_huge_pages: bool) -> Value {
+        let pages = match has_huge_pages {
+            true => "2 MiB pages",
+            false => "one arena and one heap, not all of them in 2 MiB pages",
+        };
+        let cpu = machine();
+        self.paragraph(format_args!("On {cpu}. DPDK {dpdk}. Both on {pages}."));
+        json!({"cpu": cpu, "dpdk": dpdk, "pages": pages})
+    }
+
     pub(crate) fn plot(&mut self, name: &str, description: &str, svg: String) {
         self.paragraph(format_args!("![{description}](plots/{name}.svg)"));
         self.plots.push((format!("plots/{name}.svg"), svg));

@@ -80,6 +80,11 @@ impl Arena {
         }
     }
 
+    pub fn append_to(&self, bytes: &mut Vec<u8>, address: u64, len: usize) {
+        // SAFETY: as in `read`; the reference ends with this call.
+        bytes.extend_from_slice(unsafe { slice::from_raw_parts(self.pointer(address, len), len) });
+    }
+
     pub fn holds(&self, address: u64, bytes: &[u8]) -> bool {
         // SAFETY: as in `read`; the reference ends with this call.
         unsafe { slice::from_raw_parts(self.pointer(address, bytes.len()), bytes.len()) == bytes }

@@ -115,6 +115,11 @@ impl Direction {
         self.delivered
     }
 
+    /// The frame with this number, if it has arrived.
+    pub fn frame(&mut self, number: u64) -> Option<&[u8]> {
+        self.traffic.frame(number).filter(|_| number < self.delivered).map(|(frame, _)| frame)
+    }
+
     /// From now on only this step of these connections' handshakes arrives.
     pub fn open(&mut self, step: Step, connections: Range<u32>) {
         self.traffic.open(self.delivered, step, connections);

@@ -3,13 +3,17 @@
 //! It is a program of its own so that it can be built exactly as the kernel is, and run under
 //! callgrind. It takes `time` or `count`, a number of rounds, and [`Scenario`]s, and prints a
 //! [`Sample`] for each. With `survey` it prints an [`Outcome`] instead. With `quick` or `profile` and
-//! no number it prints a table, for tuning.
+//! no number it prints a table, for tuning. With `transfers`, rounds and lengths it times the ways to
+//! lend a buffer to a device.
 
 #[doc(hidden)]
 pub mod callgrind;
 mod compat;
+mod lending;
 
 pub use compat::{Case, Subject};
+#[doc(hidden)]
+pub use lending::{Lending, Transfer};
 
 use std::fmt;
 use std::str::FromStr;
@@ -85,9 +89,17 @@ pub enum Benchmark {
     DpdkHash,
     /// 4,096 rules that nearly every frame nearly matches, and frames that the short path leaves.
     FilterHostile,
+    /// The zero-copy loop, with every frame recorded.
+    Record,
+    /// The same without AVX2.
+    RecordBaseline,
+    /// The copying loop of `shadow`, with every frame recorded.
+    RecordShadow,
+    /// DPDK with `rte_pcapng`, which writes every frame to `/dev/null`.
+    DpdkPcapng,
 }
 
-const NAMES: [(Benchmark, &str); 28] = [
+const NAMES: [(Benchmark, &str); 32] = [
     (Benchmark::Wire, "wire"),
     (Benchmark::WireBaseline, "wire_no_avx2"),
     (Benchmark::WireChained, "wire_chained"),
@@ -116,6 +128,10 @@ const NAMES: [(Benchmark, &str); 28] = [
     (Benchmark::DpdkAclFirewall, "dpdk_acl_firewall"),
     (Benchmark::DpdkFib, "dpdk_fib"),
     (Benchmark::DpdkHash, "dpdk_hash"),
+    (Benchmark::Record, "record"),
+    (Benchmark::RecordBaseline, "record_no_avx2"),
+    (Benchmark::RecordShadow, "record_shadow"),
+    (Benchmark::DpdkPcapng, "dpdk_pcapng"),
 ];
 
 impl Benchmark {
@@ -127,13 +143,18 @@ impl Benchmark {
 
     /// Whether it needs DPDK's shim.
     pub fn is_dpdk(self) -> bool {
-        matches!(self, Self::Dpdk | Self::DpdkRecycle) || self.is_dpdk_look_up()
+        matches!(self, Self::Dpdk | Self::DpdkRecycle | Self::DpdkPcapng) || self.is_dpdk_look_up()
     }
 
     /// Whether it is DPDK with one of its look-up libraries.
     pub fn is_dpdk_look_up(self) -> bool {
         use Benchmark::*;
         matches!(self, DpdkAcl | DpdkAclDropping | DpdkAclFirewall | DpdkFib | DpdkHash)
+    }
+
+    /// Whether it keeps its frames, and so has a write to make in some rounds and not in others.
+    pub fn records(self) -> bool {
+        matches!(self, Self::Record | Self::RecordBaseline | Self::RecordShadow | Self::DpdkPcapng)
     }
 
     /// Whether its frames range over a table of many megabytes.
@@ -262,7 +283,7 @@ pub enum Outcome {
         warm: Sample,
         /// With that flushed from every cache.
         cold: Sample,
-        /// The fastest of the subject's methods, if it has a choice.
+        /// The fastest of the subject's methods, if it has a choice, or else a remark on how it ran.
         method: String,
     },
     /// It cannot run here, for this reason.

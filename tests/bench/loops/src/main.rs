@@ -3,12 +3,15 @@
 mod arena;
 mod card;
 mod cpus;
+mod drive;
 mod heap;
 mod pages;
 mod rig;
 mod subjects;
 mod traffic;
+mod transfers;
 mod tuning;
+mod unit;
 mod workloads;
 
 use std::env;
@@ -24,6 +27,7 @@ use crate::workloads::Skip;
 /// Timed cases take turns of this many rounds, so that all meet the same noise.
 const ROUNDS_PER_TURN: usize = 100;
 const QUICK_ROUNDS: usize = 1000;
+const LONGEST_TRANSFER: usize = 16 << 20;
 /// The allocator's own notes at the heap's edge may lie in small pages.
 const LEAST_HUGE_SHARE: f64 = 0.95;
 
@@ -54,9 +58,18 @@ fn main() -> Result<()> {
             tuning::show_times(cases, &time(cases, QUICK_ROUNDS, &[Warm, Cold], low_quantile)?);
         }
         ["profile", cases @ ..] => tuning::show_instructions(cases)?,
-        _ => {
-            bail!("usage: ringfence-bench-loops (time|survey|count ROUNDS | quick|profile) CASE...")
+        ["transfers", rounds, lengths @ ..] => {
+            let length = |text: &&str| {
+                let len = text.parse().ok().filter(|len| (1..=LONGEST_TRANSFER).contains(len));
+                len.with_context(|| format!("{text} is not a number from 1 to {LONGEST_TRANSFER}"))
+            };
+            let lengths = lengths.iter().map(length).collect::<Result<Vec<_>>>()?;
+            transfers::measure(number(rounds)?, &lengths)?.iter().for_each(|it| println!("{it}"));
         }
+        _ => bail!(
+            "usage: ringfence-bench-loops (time|survey|count ROUNDS | quick|profile) CASE...\n       \
+             ringfence-bench-loops transfers ROUNDS BYTES..."
+        ),
     }
     Ok(())
 }

@@ -23,7 +23,10 @@ const LEARNING_ROUNDS: usize = 200;
 const LARGE_TABLE_ROUNDS: usize = 1500;
 /// Each of a subject's methods gets this many turns of this many rounds to show its speed.
 const TRIAL_TURNS: usize = 5;
-const TRIAL_ROUNDS: usize = 24;
+const TRIAL_ROUNDS: usize = ROUNDS_PER_WRITING_TIME;
+/// A subject that records makes a write in only some rounds, which would be left out as
+/// interrupted. So each of its times is the mean of this many rounds.
+const ROUNDS_PER_WRITING_TIME: usize = 25;
 /// So many handshakes are under way at a time. Their frames fit one round at any size.
 const HANDSHAKES: u32 = 32;
 /// How long a thread spins for the other before it gives up its CPU.
@@ -73,12 +76,18 @@ impl Core {
         self.forwarder.prepare();
         if caches == Caches::Cold {
             self.directions.iter_mut().for_each(Direction::flush);
+            self.forwarder.flush();
         }
         let before = heap::allocations();
         let ns = measure(&mut *self.forwarder, frames);
         let (ended, allocations) = (Instant::now(), heap::allocations() - before);
         self.directions.iter_mut().try_for_each(Direction::verify)?;
+        self.forwarder.verify(&mut self.directions)?;
         Ok(Round { ended, frames, ns, allocations })
+    }
+
+    fn check(&self) -> Result<()> {
+        self.forwarder.check(self.directions.iter().map(Direction::delivered).sum())
     }
 
     fn warm_up(&mut self, rounds: usize) -> Result<()> {
@@ -99,7 +108,7 @@ impl Core {
     }
 
     /// Tries each of the subject's methods, and leaves it with the fastest, which it names.
-    fn choose_method(&mut self, caches: Caches) -> Result<Option<(usize, String)>> {
+    fn choose_method(&mut self, case: Scenario, caches: Caches) -> Result<Option<(usize, String)>> {
         let methods = self.forwarder.methods();
         let mut times = vec![Vec::new(); methods.len()];
         for _ in 0..TRIAL_TURNS {
@@ -111,7 +120,8 @@ impl Core {
                 }
             }
         }
-        let tried = times.into_iter().map(low_quantile).zip(methods.into_iter().enumerate());
+        let tried = times.into_iter().map(|times| low_quantile(smoothed(case, times)));
+        let tried = tried.zip(methods.into_iter().enumerate());
         Ok(tried.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, method)| method))
     }
 
@@ -189,23 +199,22 @@ impl Rig {
         let (mut cores, heap_bytes) = subjects::set_up(case)?;
         let rounds = if case.subject.is_bridge() { LEARNING_ROUNDS } else { WARM_UP_ROUNDS };
         cores.iter_mut().try_for_each(|core| core.warm_up(rounds))?;
-        for Core { forwarder, directions } in &cores {
-            forwarder.check(directions.iter().map(Direction::delivered).sum())?;
-        }
+        cores.iter().try_for_each(Core::check)?;
         Ok(Self { case, cores, heap_bytes, rounds: Default::default(), methods: [None, None] })
     }
 
     pub fn choose_method(&mut self, caches: Caches) -> Result<()> {
-        self.methods[caches as usize] = self.cores[0].choose_method(caches).context(self.case)?;
+        self.methods[caches as usize] =
+            self.cores[0].choose_method(self.case, caches).context(self.case)?;
         Ok(())
     }
 
-    /// The methods that were chosen, if there was a choice.
+    /// The methods that were chosen, if there was a choice, or else the subject's remark.
     pub fn method(&self) -> String {
         match &self.methods {
             [Some((_, warm)), Some((_, cold))] if warm != cold => format!("{warm} (cold: {cold})"),
             [Some((_, warm)), _] => warm.clone(),
-            _ => String::new(),
+            _ => self.cores[0].forwarder.remark(),
         }
     }
 
@@ -249,6 +258,7 @@ impl Rig {
             anyhow::Ok((first?, second.transpose()?.unwrap_or_default()))
         })
         .context(self.case)?;
+        self.cores.iter().try_for_each(Core::check).context(self.case)?;
         times.iter_mut().zip(others).for_each(|(round, other)| round.join(other));
         self.rounds[caches as usize].append(&mut times);
         Ok(())
@@ -257,17 +267,26 @@ impl Rig {
     /// `typical` makes one time out of those of all the rounds.
     pub fn sample(&self, caches: Caches, typical: fn(Vec<f64>) -> f64) -> Sample {
         let rounds = &self.rounds[caches as usize];
-        let reading_the_clock = (0..1000).map(|_| Instant::now().elapsed().as_nanos() as f64);
-        let overhead = middle_mean(reading_the_clock.collect());
+        let overhead = clock_overhead();
         let per_frame = |round: &Round| (round.ns - overhead).max(0.0) / f64::from(round.frames);
         Sample {
             frames: rounds.iter().map(|round| u64::from(round.frames)).sum(),
-            ns_per_frame: typical(rounds.iter().map(per_frame).collect()),
+            ns_per_frame: typical(smoothed(self.case, rounds.iter().map(per_frame).collect())),
             heap_bytes: self.heap_bytes,
             allocations: rounds.iter().map(|round| round.allocations).sum(),
             huge_pages: false,
         }
     }
+}
+
+/// What reading the clock adds to a time.
+pub fn clock_overhead() -> f64 {
+    middle_mean((0..1000).map(|_| Instant::now().elapsed().as_nanos() as f64).collect())
+}
+
+fn smoothed(case: Scenario, times: Vec<f64>) -> Vec<f64> {
+    let rounds = if case.subject.records() { ROUNDS_PER_WRITING_TIME } else { 1 };
+    times.chunks(rounds).map(|times| times.iter().sum::<f64>() / times.len() as f64).collect()
 }
 
 /// The mean of the middle half, which leaves out rounds that the host interrupted.

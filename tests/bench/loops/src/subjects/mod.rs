@@ -4,13 +4,16 @@ mod bare_copy;
 mod dpdk;
 mod filter;
 mod port;
+mod recorded;
 mod shipped;
 
 use anyhow::Result;
 use ringfence_base::Simd;
 use ringfence_bench_loops::{Benchmark, Scenario};
+use ringfence_forward::Pipeline;
 
 use self::port::Port;
+use self::recorded::Recorded;
 use crate::card::{Direction, USUAL_BUFFER};
 use crate::heap;
 use crate::rig::Core;
@@ -27,6 +30,19 @@ pub trait Forwarder: Send {
 
     /// Forwards the `frames` that have arrived.
     fn forward(&mut self, frames: u32);
+
+    /// Takes what its other devices have touched out of every cache, before a cold round.
+    fn flush(&mut self) {}
+
+    /// Plays those devices after a round, and fails unless they got what the `directions` delivered.
+    fn verify(&mut self, _directions: &mut [Direction]) -> Result<()> {
+        Ok(())
+    }
+
+    /// What a reader of its times should know.
+    fn remark(&self) -> String {
+        String::new()
+    }
 
     /// The names of the ways in which it can do its work, if there is a choice.
     fn methods(&self) -> Vec<String> {
@@ -69,7 +85,10 @@ impl Layout {
         let is_jumbo = longest + 12 > USUAL_BUFFER && case.subject != Benchmark::WireChained;
         let baseline = matches!(
             case.subject,
-            Benchmark::WireBaseline | Benchmark::ShadowBaseline | Benchmark::BridgeBaseline
+            Benchmark::WireBaseline
+                | Benchmark::ShadowBaseline
+                | Benchmark::BridgeBaseline
+                | Benchmark::RecordBaseline
         );
         Self {
             buffer: if is_jumbo { JUMBO_BUFFER } else { USUAL_BUFFER },
@@ -117,15 +136,30 @@ fn forwarder(
             let registers = ports.each_ref().map(|it| it.address);
             return Ok(Box::new(dpdk::Dpdk::new(registers, layout, subject != Dpdk, policy)?));
         }
+        DpdkPcapng => {
+            let registers = ports.each_ref().map(|it| it.address);
+            return Ok(Box::new(
+                dpdk::Dpdk::new(registers, layout, true, policy)?.capturing(layout)?,
+            ));
+        }
+        Record | RecordBaseline => {
+            let lane = |pipeline| shipped::recorded_wires(ports, layout, pipeline);
+            return Ok(Box::new(Recorded::new(false, lane)?));
+        }
+        RecordShadow => {
+            let lane = |pipeline| shipped::shadow(ports, layout, pipeline);
+            return Ok(Box::new(Recorded::new(true, lane)?));
+        }
         BareCopy => return Ok(Box::new(bare_copy::BareCopy::new(both_ways, layout))),
         Wire | WireBaseline | WireChained | WireThreads => {
             both_ways.map(|ends| shipped::wire(ends, layout)).into()
         }
         Mapped => both_ways.map(|ends| shipped::mapped(ends, layout)).into(),
-        Shadow | ShadowBaseline => vec![shipped::shadow(ports, layout, None)],
+        Shadow | ShadowBaseline => vec![shipped::shadow(ports, layout, Pipeline::default())],
         FilterOne | FilterThousand | FilterFull | FilterDropping | FilterHostile | Firewall
         | Set | Tracked => {
-            vec![shipped::shadow(ports, layout, Some(filter::stage(policy, layout.simd)?))]
+            let pipeline = Pipeline::default().with_filter(filter::stage(policy, layout.simd)?);
+            vec![shipped::shadow(ports, layout, pipeline)]
         }
         Bridge | BridgeFlooded | BridgeBaseline | BridgeFull => {
             vec![shipped::bridge(ports, layout)]

@@ -7,9 +7,9 @@ use ringfence_base::DeviceWrites;
 use ringfence_drivers::queue::BufferLayout;
 use ringfence_forward::policy::bridge::MacTable;
 use ringfence_forward::{
-    BridgePort, BufferedReceiver, BufferedTransmitter, CopyLane, FilterStage, Geometry, Lane,
-    MappedOnce, MappedPerFrame, Pipeline, QueueHandle, QueuePhase, Receiver, Transmitter,
-    ZeroCopyLane,
+    BridgePort, BufferedReceiver, BufferedTransmitter, Conversion, ConvertibleLane, CopyLane,
+    Copying, Geometry, Lane, MappedOnce, MappedPerFrame, Pipeline, QueueHandle, QueuePhase,
+    Receiver, Transmitter, ZeroCopyLane,
 };
 
 use super::port::{Port, granted_pool};
@@ -66,6 +66,21 @@ pub fn wire([from, to]: [&Port; 2], layout: Layout) -> Box<dyn Lane> {
     ))
 }
 
+/// Both directions of a wire, which share the recorder of `pipeline`.
+pub fn recorded_wires(ports: &[Port; 2], layout: Layout, pipeline: Pipeline) -> Box<dyn Lane> {
+    let wire = |[from, to]: [usize; 2]| {
+        let geometry = Geometry::staggered(buffers(layout), RING);
+        let (received, address) = granted_pool(geometry.bytes());
+        let buffers = MappedOnce { geometry, granted: address, lent: address };
+        let queues = (receiver(&ports[from], layout), transmitter(&ports[to], layout));
+        let lane = ZeroCopyLane::new(queues.0, queues.1, buffers, layout.batch.into());
+        (lane, Copying { ports: [from, to], received, sending: None, simd: layout.simd })
+    };
+    let mut copy = CopyLane::new(layout.batch.into());
+    copy.set_pipeline(pipeline);
+    Box::new(ConvertibleLane::new(copy, [[0, 1], [1, 0]].map(wire).into(), Conversion::default()))
+}
+
 pub fn mapped([from, to]: [&Port; 2], layout: Layout) -> Box<dyn Lane> {
     let geometry = Geometry::paged(buffers(layout), RING);
     let (pool, _) = granted_pool(geometry.bytes());
@@ -78,15 +93,13 @@ pub fn mapped([from, to]: [&Port; 2], layout: Layout) -> Box<dyn Lane> {
     ))
 }
 
-pub fn shadow(ports: &[Port; 2], layout: Layout, filter: Option<FilterStage>) -> Box<dyn Lane> {
+pub fn shadow(ports: &[Port; 2], layout: Layout, pipeline: Pipeline) -> Box<dyn Lane> {
     let mut lane = CopyLane::new(layout.batch.into());
     for from in 0..2 {
         let to = lane.add_transmitter(buffered_transmitter(&ports[1 - from], layout));
         lane.join([from, 1 - from], buffered_receiver(&ports[from], layout), to);
     }
-    if let Some(filter) = filter {
-        lane.set_pipeline(Pipeline::default().with_filter(filter));
-    }
+    lane.set_pipeline(pipeline);
     Box::new(lane)
 }
 

@@ -42,6 +42,8 @@ struct Shim {
     fib: unsafe extern "C" fn(c_int, *const FibPrefix, u32) -> Handle,
     hash: unsafe extern "C" fn(c_int, u32) -> Handle,
     filter: unsafe extern "C" fn(Handle, Handle),
+    capture: unsafe extern "C" fn(Handle, c_int, u16) -> bool,
+    captured: unsafe extern "C" fn(Handle) -> u64,
     use_method: unsafe extern "C" fn(Handle, c_uint) -> Text,
     poll: unsafe extern "C" fn(Handle) -> c_uint,
     _library: Library,
@@ -71,6 +73,8 @@ impl Shim {
                 fib: *library.get(b"shim_fib")?,
                 hash: *library.get(b"shim_hash")?,
                 filter: *library.get(b"shim_filter")?,
+                capture: *library.get(b"shim_capture")?,
+                captured: *library.get(b"shim_captured")?,
                 use_method: *library.get(b"shim_use_method")?,
                 poll: *library.get(b"shim_poll")?,
                 _library: library,
@@ -113,8 +117,9 @@ pub struct Dpdk {
     forwarder: Handle,
     may_recycle: bool,
     batch: u16,
-    /// The look-up's methods that this CPU has.
-    look_ups: Vec<String>,
+    captures: bool,
+    /// The look-up's methods that this CPU has, or the capture's.
+    methods: Vec<String>,
 }
 
 // SAFETY: DPDK's queues may be used by any one thread at a time.
@@ -148,7 +153,26 @@ impl Dpdk {
                 look_ups.extend((0..).map_while(|it| read((shim.use_method)(forwarder, it))));
             }
         }
-        Ok(Self { shim, forwarder, may_recycle, batch: layout.batch, look_ups })
+        Ok(Self {
+            shim,
+            forwarder,
+            may_recycle,
+            batch: layout.batch,
+            captures: false,
+            methods: look_ups,
+        })
+    }
+
+    /// Has it write every frame to `/dev/null` too.
+    pub fn capturing(self, layout: Layout) -> Result<Self> {
+        let Self { shim, forwarder, .. } = self;
+        // SAFETY: the forwarder is open, and is asked for methods only once it has a capture.
+        let methods = unsafe {
+            let has_started = (shim.capture)(forwarder, shim.socket, layout.longest as u16);
+            ensure!(has_started, "DPDK could not start its capture");
+            (0..).map_while(|it| read((shim.use_method)(forwarder, it))).collect()
+        };
+        Ok(Self { captures: true, methods, ..self })
     }
 }
 
@@ -159,16 +183,16 @@ impl Forwarder for Dpdk {
         poll_until(frames, || unsafe { poll(forwarder) });
     }
 
-    /// Each of the look-up's, first without recycling and then with.
+    /// Each of its own, first without recycling and then with.
     fn methods(&self) -> Vec<String> {
-        self.look_ups
+        self.methods
             .iter()
             .flat_map(|name| [name.clone(), format!("{name} with recycling")])
             .collect()
     }
 
     fn use_method(&mut self, method: usize) {
-        // SAFETY: as in `forward`; a forwarder that has methods has a judge.
+        // SAFETY: as in `forward`; a forwarder that has methods has a judge or a capture.
         unsafe {
             (self.shim.use_method)(self.forwarder, method as c_uint / 2);
             (self.shim.recycle)(self.forwarder, self.may_recycle && method % 2 == 1);
@@ -180,11 +204,16 @@ impl Forwarder for Dpdk {
         // SAFETY: as in `forward`.
         let recycled = unsafe { (self.shim.recycled)(self.forwarder) };
         let must_recycle =
-            self.may_recycle && self.look_ups.is_empty() && self.batch >= RECYCLED_AT_ONCE;
+            self.may_recycle && self.methods.is_empty() && self.batch >= RECYCLED_AT_ONCE;
         ensure!(
             recycled > frames / 2 || !must_recycle,
             "DPDK recycled {recycled} of {frames} buffers"
         );
+        if self.captures {
+            // SAFETY: as in `forward`; it has a capture.
+            let written = unsafe { (self.shim.captured)(self.forwarder) };
+            ensure!(written == frames, "DPDK wrote {written} of {frames} frames");
+        }
         Ok(())
     }
 }
