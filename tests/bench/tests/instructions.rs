@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 use ringfence_bench::loops::COUNTED_ROUNDS;
 use ringfence_bench::meter::{Count, Meter};
 use ringfence_bench_loops::Benchmark::{self, *};
-use ringfence_bench_loops::{Outcome, Scenario, Size};
+use ringfence_bench_loops::{Outcome, Scenario, Size, Transfer};
 use ringfence_tests::skip;
 
 const RELEASE_COMPILER: &str = "rustc 1.95.";
 /// Instructions for a 60-byte frame at batch 32, as that compiler builds each loop. All but the
-/// filter's are those of release 0.1.
-const BUDGETS: [(Benchmark, f64); 10] = [
+/// filter's and the recorder's are those of release 0.1.
+const BUDGETS: [(Benchmark, f64); 13] = [
     (Wire, 13.4),
     (WireBaseline, 35.8),
     (Shadow, 43.1),
@@ -24,6 +24,9 @@ const BUDGETS: [(Benchmark, f64); 10] = [
     (Firewall, 319.0),
     (Bridge, 88.4),
     (BridgeBaseline, 221.0),
+    (Record, 81.5),
+    (RecordBaseline, 145.0),
+    (RecordShadow, 121.0),
 ];
 
 static METER: LazyLock<Meter> = LazyLock::new(|| Meter::build(None).unwrap());
@@ -89,6 +92,29 @@ fn the_filter_judges_every_workload_rightly_with_warm_caches_and_cold() {
     }
 }
 
+/// The meter fails unless the drive gets sound records of exactly the frames that were sent.
+#[test]
+fn the_recorder_keeps_every_frame_of_short_and_mixed_sizes_with_warm_caches_and_cold() {
+    let shapes = [(Size::Bytes(60), 32), (Size::Bytes(64), 64), (Size::Imix, 13)];
+    let subjects = [Record, RecordBaseline, RecordShadow];
+    let cases =
+        shapes.map(|(size, batch)| subjects.map(|subject| Scenario { subject, size, batch }));
+    for outcome in METER.survey(cases.as_flattened(), 1).unwrap() {
+        let Outcome::Timed { warm, cold, .. } = outcome else { panic!("{outcome:?}") };
+        assert!(warm.frames > 0 && cold.frames > 0);
+        assert_eq!(warm.allocations + cold.allocations, 0);
+    }
+}
+
+/// The meter fails unless the device could read the transfer, and can no longer.
+#[test]
+fn the_hybrid_path_copies_a_page_invalidates_once_and_exposes_no_neighbour() {
+    let [small, large] = METER.transfers(&[8 << 10, 64 << 10], 1).unwrap()[..] else { panic!() };
+    let counts = |ways: [Transfer; 3]| ways.map(|it| (it.copied, it.invalidations, it.exposed));
+    assert_eq!(counts(small), [(8 << 10, 0, 0), (8 << 10, 0, 0), (0, 1, 4096)]);
+    assert_eq!(counts(large), [(64 << 10, 0, 0), (4096, 1, 0), (0, 1, 4096)]);
+}
+
 /// The meter fails if a frame is lost, reordered or altered.
 #[test]
 fn every_optimised_loop_forwards_every_size_at_odd_batch_sizes() {
@@ -102,6 +128,7 @@ fn every_optimised_loop_forwards_every_size_at_odd_batch_sizes() {
         Mapped,
         Bridge,
         BridgeBaseline,
+        Record,
     ];
     let sizes = [Size::Bytes(61), Size::Bytes(1514), Size::Bytes(9724), Size::Imix];
     for (size, batch) in sizes.into_iter().zip([1, 64, 7, 13]) {

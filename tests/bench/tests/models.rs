@@ -13,6 +13,13 @@ fn the_card_and_the_iotlb_feel_no_more_than_their_targets() {
 }
 
 #[test]
+fn recording_with_every_buffer_in_use_takes_at_most_eight_more_iotlb_entries() {
+    let target = card::recording_target().unwrap();
+    // The record buffers alone fill six large pages.
+    assert!(target.is_met() && target.measured > 6.0, "{target:?}");
+}
+
+#[test]
 fn small_pages_overflow_the_iotlb_unless_the_rings_are_small_too() {
     let usual = Cell::measure(512, 2048).unwrap();
     let [shared, isolated, large] = usual.ours[..] else { panic!("{usual:?}") };

@@ -12,7 +12,7 @@ pub struct Frames<'a> {
     pub time: u64,
     /// The port's place in the table.
     pub port: u16,
-    /// Their whole lengths.
+    /// Their whole lengths, which fit 16 bits.
     pub lengths: &'a [u32; LARGEST_BATCH],
     /// What became of each.
     pub verdicts: &'a [Verdict; LARGEST_BATCH],
@@ -23,6 +23,63 @@ pub struct Frames<'a> {
     pub heads: (&'a [u8], usize, usize),
     /// The receive buffers, and the first frame's. Each frame's other bytes lie in one of them.
     pub tails: Option<(&'a Slots<DeviceWrites>, u32)>,
+}
+
+impl Frames<'_> {
+    fn most_kept(&self) -> u32 {
+        self.snap_len.min(u16::MAX.into()) as u32
+    }
+
+    /// What a group's list says of a frame, and the room that its bytes take.
+    #[inline(always)]
+    fn entry(&self, len: u32, verdict: Verdict) -> ([u8; ENTRY_BYTES], u32) {
+        let kept = self.most_kept().min(len);
+        let entry = u64::from(len & 0xffff | kept << 16) | u64::from(verdict.0) << 32;
+        (entry.to_le_bytes(), (kept + UNIT as u32 - 1) & !(UNIT as u32 - 1))
+    }
+
+    /// [`Self::list`] for the usual case, a whole batch that fits, in a loop that can be vectorised.
+    #[inline(always)]
+    fn list_all(&self, room: &mut [u8], wanted: u64) -> Option<(u64, usize)> {
+        let count = wanted.trailing_ones() as usize;
+        let (table, free) = room.split_at_mut_checked(table_bytes(count))?;
+        if wanted & wanted.wrapping_add(1) != 0 {
+            return None;
+        }
+        *table.last_chunk_mut()? = [0; UNIT];
+        let (entries, mut len) = (table[GROUP_BYTES..].as_chunks_mut().0, 0);
+        for ((place, whole), verdict) in
+            entries.iter_mut().zip(&self.lengths[..count]).zip(self.verdicts)
+        {
+            let (entry, padded) = self.entry(*whole, *verdict);
+            (*place, len) = (entry, len + padded);
+        }
+        (len as usize <= free.len()).then_some((wanted, len as usize))
+    }
+
+    /// Lists as many of the `wanted` frames as fit in `room`, and gives those and their bytes.
+    #[inline(never)]
+    fn list(&self, room: &mut [u8], wanted: u64) -> (u64, usize) {
+        let most_table = table_bytes(wanted.count_ones() as usize);
+        let Some((table, free)) = room.split_at_mut_checked(most_table) else { return (0, 0) };
+        table.fill(0);
+        let (mut left, mut len) = (wanted, 0);
+        for place in table[GROUP_BYTES..].as_chunks_mut().0 {
+            let index = left.trailing_zeros() as usize;
+            let Some(&whole) = self.lengths.get(index) else { break };
+            let (entry, padded) = self.entry(whole, self.verdicts[index]);
+            if len + padded as usize > free.len() {
+                break;
+            }
+            (*place, left, len) = (entry, left & (left - 1), len + padded as usize);
+        }
+        (wanted & !left, len)
+    }
+}
+
+/// The length of a group's list of `count` frames.
+fn table_bytes(count: usize) -> usize {
+    (GROUP_BYTES + count * ENTRY_BYTES).next_multiple_of(UNIT)
 }
 
 /// The state of a record. Its bytes are in a buffer of [`LONGEST_RECORD`], which each call is given.
@@ -48,20 +105,15 @@ impl Draft {
     /// Adds the frames whose bits are set in `wanted`, and returns those that found no room.
     pub fn add(&mut self, record: &mut [u8], simd: Simd, frames: &Frames, wanted: u64) -> u64 {
         let room = &mut record[self.used..LONGEST_RECORD];
-        let table_bytes = |count: usize| (GROUP_BYTES + count * ENTRY_BYTES).next_multiple_of(UNIT);
-        let most_table = table_bytes(wanted.count_ones() as usize);
-        let Some(mut free) = room.len().checked_sub(most_table) else { return wanted };
-
-        let (mut left, mut count, mut kept) = (wanted, 0, [0; LARGEST_BATCH]);
-        for entry in room[GROUP_BYTES..most_table].as_chunks_mut().0 {
-            let index = left.trailing_zeros() as usize;
-            let Some(&len) = frames.lengths.get(index) else { break };
-            let keep = frames.snap_len.min(usize::from(len as u16));
-            let Some(rest) = free.checked_sub((keep + UNIT - 1) & !(UNIT - 1)) else { break };
-            let verdict = u64::from(frames.verdicts[index].0);
-            *entry = (u64::from(len as u16) | (keep as u64) << 16 | verdict << 32).to_le_bytes();
-            (free, left, count, kept[index]) = (rest, left & (left - 1), count + 1, keep as u16);
-        }
+        let (which, count, len) = simd.run(
+            &mut (),
+            #[inline(always)]
+            |()| {
+                let (which, len) =
+                    frames.list_all(room, wanted).unwrap_or_else(|| frames.list(room, wanted));
+                (which, which.count_ones() as usize, len)
+            },
+        );
         if count == 0 {
             return wanted;
         }
@@ -69,18 +121,12 @@ impl Draft {
         table[..8].copy_from_slice(&frames.time.to_le_bytes());
         table[8..GROUP_BYTES]
             .copy_from_slice(&(u64::from(frames.port) | (count as u64) << 16).to_le_bytes());
-        for padding in table[GROUP_BYTES + count * ENTRY_BYTES..].as_chunks_mut().0 {
-            *padding = [0; ENTRY_BYTES];
-        }
-        let sources = Sources {
-            which: wanted & !left,
-            kept: &kept,
-            heads: frames.heads,
-            tails: frames.tails,
-        };
-        self.used += table.len() + vector::copy(simd, &mut self.sums, table, &sources, bytes);
+        let Frames { lengths, heads, tails, .. } = *frames;
+        let sources = Sources { which, lengths, snap_len: frames.most_kept(), heads, tails };
+        vector::copy(simd, &mut self.sums, table, &sources, &mut bytes[..len]);
+        self.used += table.len() + len;
         (self.frames, self.last_time) = (self.frames + count as u32, frames.time);
-        left
+        wanted & !which
     }
 
     /// How many frames it has.
