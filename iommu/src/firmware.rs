@@ -2,11 +2,11 @@
 
 use crate::remapping::driver::{Driver, ParsedTable};
 use crate::{Error, Options, Topology, amdvi, vtd};
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use ringfence_base::Platform;
+use ringfence_types::few::SmallMap;
 use ringfence_types::{PciAddress, RangeSet};
 
 /// Every kind of IOMMU that can be driven. The first whose table the firmware has is chosen.
@@ -81,11 +81,14 @@ impl FirmwareTable {
         options: &Options,
     ) -> Vec<PciAddress> {
         let Ok(table) = &self.0 else { return Vec::new() };
-        let owners = table.reserved_regions(topology, &options.ram).into_keys();
+        let owners = table
+            .reserved_regions(topology, &options.ram)
+            .into_iter()
+            .map(|(function, _)| function);
         owners.filter(|owner| !options.blocks(*owner)).collect()
     }
 
-    pub(crate) fn nodes(&self, topology: &dyn Topology) -> BTreeMap<PciAddress, u32> {
+    pub(crate) fn nodes(&self, topology: &dyn Topology) -> SmallMap<PciAddress, u32> {
         self.0.as_ref().map(|table| table.nodes(topology)).unwrap_or_default()
     }
 }

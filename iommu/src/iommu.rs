@@ -7,12 +7,12 @@ use crate::{
     DmaFault, Domain, DomainOptions, Error, FirmwareTable, KillSwitch, Options, Polled, Topology,
     UnitRegisters,
 };
-use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use ringfence_base::IommuToken;
 use ringfence_types::PciAddress;
+use ringfence_types::few::SmallMap;
 
 /// The source of every [`Domain`], and so of every permit for DMA.
 ///
@@ -87,7 +87,7 @@ use ringfence_types::PciAddress;
 /// ```
 pub struct Iommu {
     backend: Arc<dyn Backend>,
-    nodes: BTreeMap<PciAddress, u32>,
+    nodes: SmallMap<PciAddress, u32>,
 }
 
 impl Iommu {

@@ -7,6 +7,7 @@ use core::ops::Range;
 use core::time::Duration;
 use ringfence_base::{Mmio, Platform};
 use ringfence_types::PciAddress;
+use ringfence_types::few::sort_few;
 use spin::Once;
 
 const DEVICES: u8 = 32;
@@ -75,7 +76,7 @@ impl Bus {
     }
 
     fn of(platform: &Platform, mut functions: Vec<Function>, ecam: Vec<Range<u64>>) -> Self {
-        functions.sort_by_key(Function::address);
+        sort_few(&mut functions, Function::address);
         functions.dedup_by_key(|function| function.address());
         Self { platform: platform.clone(), functions, ecam, dmi: Once::new() }
     }
@@ -108,7 +109,7 @@ impl Bus {
             let bars = function.bar_addresses();
             windows.extend(bars.map(|(_, at)| at..at.saturating_add(1 << at.trailing_zeros())));
         }
-        windows.sort_by_key(|window| window.start);
+        sort_few(&mut windows, |window| window.start);
         windows.dedup_by(|next, merged| {
             let touches = next.start <= merged.end;
             if touches {

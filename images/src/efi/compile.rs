@@ -14,6 +14,9 @@ pub const PROFILE: &str = "kernel";
 pub const BINARY: &str = "ringfence-image";
 /// The vector code of `curve25519-dalek` serves signatures, and a handshake gains nothing from it.
 const NO_VECTOR_CURVE: &str = r#"--cfg=curve25519_dalek_backend="serial""#;
+/// The image is linked whole and protects its own constants. Told so, the compiler calls another
+/// crate's functions directly, and not through a table of 30 KiB.
+const DIRECT_CALLS: &str = "-Crelro-level=off";
 /// No frame's path leads through these, so they are compiled for size: at level `z`, or at `s` if
 /// whole sets and captures pass through them. The exception is `iommu` under `strict` and
 /// `deferred`, which map each frame and are there for comparison.
@@ -61,7 +64,7 @@ pub fn for_image(verb: &str, folder: &Path, target_dir: &Path) -> Command {
         }
     }
     // Set, and not removed, so that they also override configuration files.
-    let flags = path_remappings().into_iter().chain([NO_VECTOR_CURVE.into()]);
+    let flags = path_remappings().into_iter().chain([NO_VECTOR_CURVE.into(), DIRECT_CALLS.into()]);
     cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.collect::<Vec<_>>().join("\x1f"));
     cargo.env("RUSTC_WORKSPACE_WRAPPER", "").env("CARGO_INCREMENTAL", "0");
     cargo.env("CARGO_BUILD_BUILD_DIR", target_dir);

@@ -22,13 +22,13 @@ use crate::remapping::driver::{Driver, ParsedTable, Units};
 use crate::remapping::reserved::{ReservedRegions, sound_memory};
 use crate::{Error, Topology};
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
 use plan::{Ivmd, REGISTER_LEN, unit_name};
 use ringfence_base::IommuToken;
+use ringfence_types::few::SmallMap;
 use ringfence_types::{PciAddress, RangeSet};
 use unit::Registers;
 use units::AmdUnits;
@@ -85,7 +85,7 @@ impl ParsedTable for Ivrs {
         &self,
         topology: &dyn Topology,
         ram: &[Range<u64>],
-    ) -> BTreeMap<PciAddress, ReservedRegions> {
+    ) -> SmallMap<PciAddress, ReservedRegions> {
         let (mut functions, plan) = (topology.functions(), Plan::new(self, ram).ok());
         for device in acpi_devices(self) {
             if !functions.contains(&device) {
@@ -99,7 +99,7 @@ impl ParsedTable for Ivrs {
             alias.map_or(function, |id| PciAddress::from_requester_id(function.segment, id))
         };
         let functions: Vec<_> = functions.into_iter().map(|it| (it, carried(it))).collect();
-        let mut by_owner = BTreeMap::<PciAddress, ReservedRegions>::new();
+        let mut by_owner = SmallMap::<PciAddress, ReservedRegions>::new();
         for Ivmd { region, owners } in Ivmd::all(self, ram) {
             let named =
                 functions.iter().filter(|(own, id)| owners.contains(*own) || owners.contains(*id));
@@ -112,8 +112,8 @@ impl ParsedTable for Ivrs {
     }
 
     /// The table gives no nodes. Only ACPI's bytecode does, which the box does not run.
-    fn nodes(&self, _: &dyn Topology) -> BTreeMap<PciAddress, u32> {
-        BTreeMap::new()
+    fn nodes(&self, _: &dyn Topology) -> SmallMap<PciAddress, u32> {
+        SmallMap::new()
     }
 
     fn open(

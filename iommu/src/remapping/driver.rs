@@ -8,12 +8,12 @@ use super::paging::PageRange;
 use super::reserved::{IdentityMap, ReservedRegions};
 use crate::{DmaFault, Error, Polled, Topology, UnitRegisters};
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
 use ringfence_base::{Access, IommuToken};
+use ringfence_types::few::SmallMap;
 use ringfence_types::{PageSize, PciAddress, RangeSet};
 
 /// One kind of IOMMU.
@@ -46,10 +46,10 @@ pub(crate) trait ParsedTable: Send + Sync {
         &self,
         topology: &dyn Topology,
         ram: &[Range<u64>],
-    ) -> BTreeMap<PciAddress, ReservedRegions>;
+    ) -> SmallMap<PciAddress, ReservedRegions>;
 
     /// The NUMA node of each function for which the table gives one.
-    fn nodes(&self, topology: &dyn Topology) -> BTreeMap<PciAddress, u32>;
+    fn nodes(&self, topology: &dyn Topology) -> SmallMap<PciAddress, u32>;
 
     /// Checks the table and every unit, and builds tables that deny every device. It writes no
     /// register, so that a machine which is refused stays as firmware left it.

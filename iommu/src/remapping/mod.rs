@@ -17,7 +17,6 @@ use crate::options::IOVA_WIDTHS;
 use crate::text::list;
 use crate::{DmaFault, Domain, DomainOptions, Error, Options, Polled, Topology, UnitRegisters};
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -28,6 +27,7 @@ use iova::{IovaSpace, above_low_ram};
 use reserved::{IdentityMap, ReservedRegions, unmapped_region};
 use ringfence_base::{IommuToken, Platform};
 use ringfence_types::PciAddress;
+use ringfence_types::few::SmallMap;
 use spin::Mutex;
 
 /// The units of a machine, with translation on.
@@ -36,9 +36,9 @@ pub(crate) struct Remapping {
     options: Options,
     platform: Platform,
     iova_space: Arc<IovaSpace>,
-    reserved: BTreeMap<PciAddress, ReservedRegions>,
+    reserved: SmallMap<PciAddress, ReservedRegions>,
     /// The private domain of each function that firmware goes on driving.
-    firmware_domains: BTreeMap<PciAddress, Box<dyn UnitDomain>>,
+    firmware_domains: SmallMap<PciAddress, Box<dyn UnitDomain>>,
     /// Which reserved regions their owners were not given, and why.
     withheld: Vec<String>,
     domains: Mutex<Vec<Arc<TranslatedDomain>>>,
@@ -65,7 +65,7 @@ impl Remapping {
             platform: token.platform().clone(),
             iova_space: IovaSpace::new(options.iova_bits, avoid),
             reserved: table.reserved_regions(topology, &options.ram),
-            firmware_domains: BTreeMap::new(),
+            firmware_domains: SmallMap::new(),
             withheld: Vec::new(),
             domains: Mutex::new(Vec::new()),
             next_polled: Mutex::new(0),
@@ -113,7 +113,7 @@ impl Backend for Remapping {
 
     fn domain(&self, functions: &[PciAddress], options: DomainOptions) -> Result<Domain, Error> {
         let bits = self.options.iova_bits;
-        let mut by_unit = BTreeMap::<usize, Vec<PciAddress>>::new();
+        let mut by_unit = SmallMap::<usize, Vec<PciAddress>>::new();
         let mut identity = IdentityMap::default();
         for &function in functions {
             by_unit.entry(self.units.admit(function, bits)?).or_default().push(function);

@@ -3,10 +3,10 @@
 use super::domain::TranslatedDomain;
 use crate::Grant;
 use crate::text::{AddressRange, Bytes, list};
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use ringfence_types::few::SmallMap;
 
 /// With more mappings than this, their totals are given instead.
 const MOST_LISTED: usize = 8;
@@ -71,7 +71,7 @@ fn mapped(grants: &[Grant]) -> Vec<String> {
         };
         return grants.iter().map(one).collect();
     }
-    let mut totals = BTreeMap::new();
+    let mut totals = SmallMap::new();
     for Grant { len, access, page_size, .. } in grants {
         let total = totals.entry((*access as u8, page_size)).or_insert((access, 0, 0));
         *total = (access, total.1 + len, total.2 + 1);

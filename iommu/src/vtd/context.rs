@@ -4,9 +4,8 @@ use super::entry::SecondLevel;
 use crate::Error;
 use crate::remapping::paging::PageTables;
 use crate::remapping::table::{Table, TableMemory};
-use alloc::collections::BTreeMap;
-use alloc::collections::btree_map::Entry;
 use ringfence_types::PciAddress;
+use ringfence_types::few::{Entry, SmallMap};
 
 // iommu.h, context_set_*. The translation type stays 00, under which a device cannot claim that an
 // address is already translated.
@@ -20,7 +19,7 @@ const FEWEST_LEVELS: u8 = 2;
 pub(super) struct ContextTables {
     memory: TableMemory,
     root: Table,
-    buses: BTreeMap<u8, Table>,
+    buses: SmallMap<u8, Table>,
 }
 
 /// The low word of entry `index`. Root and context entries have two words each.
@@ -31,7 +30,7 @@ fn low_word(index: u8) -> usize {
 impl ContextTables {
     /// Tables that deny every device.
     pub(super) fn new(memory: &TableMemory) -> Result<Self, Error> {
-        Ok(Self { root: memory.published_table()?, memory: memory.clone(), buses: BTreeMap::new() })
+        Ok(Self { root: memory.published_table()?, memory: memory.clone(), buses: SmallMap::new() })
     }
 
     pub(super) fn physical(&self) -> u64 {

@@ -24,7 +24,6 @@ use crate::remapping::driver::{Driver, ParsedTable, Units};
 use crate::remapping::reserved::{ReservedRegions, sound_memory};
 use crate::{Error, Topology};
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -32,6 +31,7 @@ use core::ops::Range;
 use coverage::Coverage;
 use plan::{PlannedUnit, Rmrr, unit_name};
 use ringfence_base::IommuToken;
+use ringfence_types::few::{SmallMap, small_map};
 use ringfence_types::{PciAddress, RangeSet};
 use unit::{Registers, TRANSLATION};
 use units::VtdUnits;
@@ -78,9 +78,9 @@ impl ParsedTable for VtdTable {
         &self,
         topology: &dyn Topology,
         ram: &[Range<u64>],
-    ) -> BTreeMap<PciAddress, ReservedRegions> {
+    ) -> SmallMap<PciAddress, ReservedRegions> {
         let functions = topology.functions();
-        let mut by_owner = BTreeMap::<PciAddress, ReservedRegions>::new();
+        let mut by_owner = SmallMap::<PciAddress, ReservedRegions>::new();
         for rmrr in Rmrr::all(&self.dmar, ram) {
             let scopes = rmrr.owners.iter().filter_map(|path| path.resolve(topology));
             for owner in scopes.flat_map(|scope| scope.present(&functions)) {
@@ -90,11 +90,11 @@ impl ParsedTable for VtdTable {
         by_owner
     }
 
-    fn nodes(&self, topology: &dyn Topology) -> BTreeMap<PciAddress, u32> {
+    fn nodes(&self, topology: &dyn Topology) -> SmallMap<PciAddress, u32> {
         let units: Vec<_> = PlannedUnit::all(&self.dmar).collect();
         let coverage = Coverage::new(&units, topology);
         let with_node = |function| Some((function, units[coverage.unit_of(function)?].node?));
-        topology.functions().into_iter().filter_map(with_node).collect()
+        small_map(topology.functions().into_iter().filter_map(with_node))
     }
 
     fn open(

@@ -5,12 +5,12 @@ use super::{Dmar, StructureBody};
 use crate::remapping::reserved::ReservedRegion;
 use crate::text::{AddressRange, Bytes, list};
 use crate::{Error, PAGE};
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::{Range, RangeInclusive};
 use ringfence_base::Access;
+use ringfence_types::few::{SmallMap, sort_few};
 
 const OFFERS_INTERRUPT_REMAPPING: u8 = 1 << 0;
 const INCLUDE_PCI_ALL: u8 = 1 << 0;
@@ -180,7 +180,7 @@ impl Plan {
             lines.push(interrupts_unconfined(NO_REMAPPING_OFFERED));
         }
         let mut open: Vec<u16> = self.units.iter().map(|unit| unit.segment).collect();
-        open.sort_unstable();
+        sort_few(&mut open, |segment| *segment);
         open.dedup();
         open.retain(|segment| !self.units.iter().any(|u| u.catch_all && u.segment == *segment));
         lines.extend(open.iter().map(|segment| {
@@ -196,7 +196,7 @@ impl Plan {
 
     /// A line for each group of possible cards that own the same RMRRs.
     fn cards_with_rmrrs(&self) -> impl Iterator<Item = String> {
-        let mut groups = BTreeMap::<String, Vec<AddressRange>>::new();
+        let mut groups = SmallMap::<String, Vec<AddressRange>>::new();
         for Rmrr { region, owners } in &self.rmrrs {
             let cards = list(owners.iter().filter(|owner| owner.may_be_a_card()));
             groups.entry(cards).or_default().push(region.range);

@@ -12,7 +12,6 @@ use crate::port::{Candidate, Discovery, Port, PortSetup, QueueSizes};
 use crate::problem::{Problem, check_heap};
 use crate::roster::{Roster, Team};
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::any::Any;
@@ -24,6 +23,7 @@ use ringfence_drivers::pci::Bus;
 use ringfence_forward::{Conversion, Pipeline, Worker};
 use ringfence_manage::memory_to_run;
 use ringfence_stage::Heads;
+use ringfence_types::few::{SmallMap, sort_few};
 use ringfence_types::{PageSize, PciAddress, heap};
 
 const LESS_MEMORY: &str = "lower ring, buffer, page_size or cores, or use fewer [[rule]] tables";
@@ -37,7 +37,7 @@ pub(crate) struct Parts {
     pub(crate) ports: Vec<Rc<Port>>,
     pub(crate) drives: Vec<Rc<Confined>>,
     pub(crate) supervisors: Executor<'static>,
-    pub(crate) workers: BTreeMap<usize, Worker>,
+    pub(crate) workers: SmallMap<usize, Worker>,
     /// The ports of all wires and bridges, working or not. Stages know each by its index here.
     pub(crate) forwarding: Vec<PciAddress>,
     /// There if the box names an operator, and has a wire or a bridge.
@@ -197,7 +197,7 @@ impl Assembly<'_> {
         }
 
         let mut setups: Vec<_> = setups.into_iter().flatten().collect();
-        setups.sort_by_key(|setup| setup.port.device.address());
+        sort_few(&mut setups, |setup| setup.port.device.address());
         for mut setup in setups {
             add_missing_queues(&mut setup, &mut lanes)?;
             parts.ports.push(setup.port.clone());

@@ -9,6 +9,7 @@ use crate::document::{Entry, MAX_PORTS, Table};
 use crate::error::{Error, Place, Quoted, nearest};
 use crate::value::integer;
 use crate::{NamedPort, PortId, address};
+use ringfence_types::few::sort_few;
 
 const ADDRESS_FORMS: &str =
     "a PCI address such as 01:00.0 or a MAC address such as 00:1b:21:3c:4d:5e";
@@ -107,8 +108,8 @@ impl<'t> Ports<'t> {
             }
             names.push(NamedPort { address, name });
         }
-        nodes.sort_unstable();
-        vlans.sort_unstable_by_key(|(address, _)| *address);
+        sort_few(&mut nodes, |(address, _)| *address);
+        sort_few(&mut vlans, |(address, _)| *address);
         Ok(Self { names, nodes, vlans, jobs: Vec::new() })
     }
 

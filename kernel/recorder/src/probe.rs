@@ -8,6 +8,7 @@ use core::time::Duration;
 use ringfence_base::{Clock, Iova, yield_now};
 use ringfence_drivers::nvme::{Data, Extents, Io, NvmeError};
 use ringfence_recording::SCRATCH_AT;
+use ringfence_types::few::sort_few;
 
 /// A drive's latency wanders, so each number of pages takes turns with a single page.
 const ROUNDS: usize = 5;
@@ -49,11 +50,7 @@ struct Point {
 }
 
 fn median<T: Ord + Copy>(values: &mut [T]) -> T {
-    // Insertion, since the library's sorts take kilobytes of the image for each type.
-    for end in 1..values.len() {
-        let place = values[..end].partition_point(|it| *it <= values[end]);
-        values[place..=end].rotate_right(1);
-    }
+    sort_few(values, |value| *value);
     values[values.len() / 2]
 }
 

@@ -6,6 +6,8 @@
 extern crate alloc;
 
 mod address;
+#[doc(hidden)]
+pub mod few;
 mod frames;
 #[doc(hidden)]
 pub mod heap;

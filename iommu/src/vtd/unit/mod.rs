@@ -20,7 +20,6 @@ use crate::remapping::unit_list::RemappingUnit;
 use crate::vtd::context::ContextTables;
 use crate::vtd::entry::SecondLevel;
 use crate::vtd::plan::{PlannedUnit, unit_name};
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use core::ops::Range;
@@ -29,6 +28,7 @@ use handover::Inherited;
 use queue::Queue;
 use ringfence_base::IommuToken;
 use ringfence_types::PciAddress;
+use ringfence_types::few::SmallMap;
 use spin::Mutex;
 
 /// Under caching mode, absent context entries are cached under this id. No domain gets it.
@@ -38,7 +38,7 @@ const NO_DOMAIN: u16 = 0;
 struct Attachments {
     tables: ContextTables,
     /// The domain under which the unit may still translate for each device.
-    domains: BTreeMap<PciAddress, u16>,
+    domains: SmallMap<PciAddress, u16>,
     last_domain: u16,
 }
 
@@ -95,7 +95,7 @@ impl Unit {
             memory,
             devices: Mutex::new(Attachments {
                 tables,
-                domains: BTreeMap::new(),
+                domains: SmallMap::new(),
                 last_domain: NO_DOMAIN,
             }),
             command_lock: CommandLock::default(),

@@ -191,7 +191,9 @@ impl Appliance {
     /// The work of the other cores, each with its index among the [`Host`]'s. Each must be stepped
     /// from now on.
     pub fn take_workers(&mut self) -> Vec<(usize, Worker)> {
-        self.parts.workers.split_off(&(BOOT_CORE + 1)).into_iter().collect()
+        let workers = &mut self.parts.workers;
+        let others: Vec<_> = workers.keys().copied().filter(|&core| core != BOOT_CORE).collect();
+        others.into_iter().filter_map(|core| Some((core, workers.remove(&core)?))).collect()
     }
 
     /// Whether the boot core has a share of the forwarding.

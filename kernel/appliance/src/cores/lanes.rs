@@ -3,21 +3,21 @@
 use super::placement::Placement;
 use crate::host::Host;
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use ringfence_base::Clock;
 use ringfence_forward::{
     Conversion, ConvertibleLane, CopyLane, Copying, Lane, MappedOnce, Worker, ZeroCopyLane,
 };
+use ringfence_types::few::{SmallMap, small_map};
 
 pub(crate) struct Lanes<'a> {
     placement: Placement<'a>,
     batch_size: usize,
     /// All that a core copies is in one lane, so that it has one pipeline.
-    copying: BTreeMap<usize, CopyLane>,
+    copying: SmallMap<usize, CopyLane>,
     /// Zero-copy wires that may come to join their core's copying lane.
     convertible: Vec<(usize, (ZeroCopyLane<MappedOnce>, Copying))>,
-    others: BTreeMap<usize, Vec<Box<dyn Lane>>>,
+    others: SmallMap<usize, Vec<Box<dyn Lane>>>,
 }
 
 impl<'a> Lanes<'a> {
@@ -30,7 +30,7 @@ impl<'a> Lanes<'a> {
     ) -> Self {
         let before_boot_core = if spare_boot_core { usize::MAX } else { host.before_boot_core };
         let placement = Placement::new(&host.cores, before_boot_core, limit);
-        let (copying, others) = (BTreeMap::new(), BTreeMap::new());
+        let (copying, others) = (SmallMap::new(), SmallMap::new());
         Self { placement, batch_size, copying, convertible: Vec::new(), others }
     }
 
@@ -71,7 +71,7 @@ impl<'a> Lanes<'a> {
         mut self,
         clock: &Clock,
         conversion: &Conversion,
-    ) -> BTreeMap<usize, Worker> {
+    ) -> SmallMap<usize, Worker> {
         for (core, lane) in core::mem::take(&mut self.copying) {
             let wires = self.convertible.extract_if(.., |(its, _)| *its == core);
             match wires.map(|(_, wire)| wire).collect::<Vec<_>>() {
@@ -82,6 +82,6 @@ impl<'a> Lanes<'a> {
             }
         }
         let worker = |(core, lanes)| (core, Worker::new(lanes, clock.clone()));
-        self.others.into_iter().map(worker).collect()
+        small_map(self.others.into_iter().map(worker))
     }
 }

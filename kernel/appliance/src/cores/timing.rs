@@ -1,12 +1,12 @@
 //! How fast each forwarding core runs, and how long it has been away from its rings.
 
 use crate::host::{Gauge, Host};
-use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 use ringfence_forward::{Heartbeat, Worker};
 use ringfence_manage::{Cores, WorkerStatus};
+use ringfence_types::few::SmallMap;
 
 /// A gap counts as recent in its own period and the next, so a scrape each minute misses none.
 const PERIOD: Duration = Duration::from_secs(60);
@@ -19,7 +19,7 @@ pub(crate) struct Timing {
 }
 
 impl Timing {
-    pub(crate) fn new(host: &Host, workers: &BTreeMap<usize, Worker>) -> Self {
+    pub(crate) fn new(host: &Host, workers: &SmallMap<usize, Worker>) -> Self {
         let watch = |(&core, worker): (&usize, &Worker)| {
             let gauge = host.gauges.get(core).cloned().unwrap_or_else(|| Gauge::new(core as u32));
             let node = host.cores.get(core).copied().flatten();
@@ -66,7 +66,7 @@ mod tests {
         let clock = Clock::new(time.clone());
         let gauges = Vec::from([0, 6].map(Gauge::new));
         let host = Host::new([Some(0), Some(1)].into(), 0).with_gauges(gauges.clone());
-        let mut workers = BTreeMap::from([(1, Worker::new(Vec::new(), clock.clone()))]);
+        let mut workers = SmallMap::from_iter([(1, Worker::new(Vec::new(), clock.clone()))]);
         let mut timing = Timing::new(&host, &workers);
         let mut after = |steps: usize, milliseconds| {
             for _ in 0..steps {

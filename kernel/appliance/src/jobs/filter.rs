@@ -11,7 +11,6 @@ use crate::host::Host;
 use crate::port::Candidate;
 use crate::problem::{Problem, check_heap};
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::vec::Vec;
 use core::fmt::Display;
@@ -25,6 +24,7 @@ use ringfence_forward::{FilterSwap, Pipeline, Update};
 use ringfence_manage::{
     ConnectionCounts, ConnectionTable, Culprit, FilterVerdict, Prepared, Status,
 };
+use ringfence_types::few::SmallMap;
 
 pub(super) fn plan(config: &FullConfig, &Host { seed, .. }: &Host) -> Option<Plan> {
     config.policy.warnings(|warning| log::warn!("configuration: {warning}"));
@@ -62,8 +62,8 @@ impl Compiler {
 
     /// The number of each port that a rule names, if it is one of a wire or a bridge. A port that
     /// does not work keeps its number, under which no frame ever arrives.
-    fn number_ports(&self, policy: &Policy) -> Result<BTreeMap<PortId, usize>, Problem> {
-        let (mut numbers, mut guessed) = (BTreeMap::new(), Vec::new());
+    fn number_ports(&self, policy: &Policy) -> Result<SmallMap<PortId, usize>, Problem> {
+        let (mut numbers, mut guessed) = (SmallMap::new(), Vec::new());
         let members = || self.forwarding.iter().enumerate();
         for (rule, id) in policy.ports() {
             if numbers.contains_key(&id) {

@@ -1,14 +1,14 @@
 //! A port that sends copies of what the wires and bridges receive.
 
 use super::job::{Job, Plan, Ports, Role};
-use alloc::collections::BTreeMap;
 use ringfence_config::Config;
 use ringfence_forward::{Pipeline, Tap};
+use ringfence_types::few::SmallMap;
 
 pub(super) fn plan(config: &Config) -> Option<Plan> {
     let mirror = config.mirror?;
     Some(Plan::new(Role::Mirror, Ports::Named([mirror.port].into()), move |ports, builder| {
-        let mut taps = BTreeMap::new();
+        let mut taps = SmallMap::new();
         for core in builder.lanes.copying_cores() {
             let transmitter = ports[0].buffered_transmitter()?;
             let to = builder.lanes.copy_lane(core).add_transmitter(transmitter);
@@ -20,7 +20,7 @@ pub(super) fn plan(config: &Config) -> Option<Plan> {
 
 struct MirrorJob {
     /// Each core has a transmit queue of its own on the mirror port.
-    taps: BTreeMap<usize, Tap>,
+    taps: SmallMap<usize, Tap>,
 }
 
 impl Job for MirrorJob {

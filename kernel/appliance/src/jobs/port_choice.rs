@@ -10,6 +10,7 @@ use alloc::vec::Vec;
 use core::fmt::Write;
 use ringfence_config::PortId;
 use ringfence_types::PciAddress;
+use ringfence_types::few::sort_few;
 
 impl Plan {
     pub(crate) fn named_ports(&self) -> &[PortId] {
@@ -32,7 +33,7 @@ pub(crate) fn wanted_ports(plans: &[Plan], found: &[Candidate]) -> Vec<PciAddres
         wanted.extend(obvious_pair(&free).into_iter().flatten());
     }
     let mut addresses: Vec<_> = wanted.iter().map(|port| port.address).collect();
-    addresses.sort_unstable();
+    sort_few(&mut addresses, |address| *address);
     addresses
 }
 

@@ -8,7 +8,6 @@ use crate::drive::{Drive, RecordDriver, Recording, Unusable};
 use crate::host::{Host, TimeOfDay};
 use crate::problem::{Problem, check_heap};
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
@@ -20,6 +19,7 @@ use ringfence_forward::{Pipeline, RecordTap};
 use ringfence_manage::RecorderStatus;
 use ringfence_recorder::{Epoch, Recorder, deal_buffers, record_pool_bytes};
 use ringfence_recording::{LONGEST_RECORD, Port};
+use ringfence_types::few::{SmallMap, small_map};
 use ringfence_types::{LONGEST_FRAME, PageSize};
 
 /// A clock that has given no time by now has none to give.
@@ -76,7 +76,7 @@ impl Wanted {
         let tap = |it| RecordTap::new(it, settings.frames, settings.snap_length, clock.clone());
         Ok(RecordJob {
             settings,
-            taps: cores.into_iter().zip(fillers.into_iter().map(tap)).collect(),
+            taps: small_map(cores.into_iter().zip(fillers.into_iter().map(tap))),
             shared,
             drive,
             time_of_day,
@@ -117,7 +117,7 @@ struct Opened {
 pub(crate) struct RecordJob {
     settings: RecordSettings,
     /// Each core's, until its pipeline takes it.
-    taps: BTreeMap<usize, Box<RecordTap>>,
+    taps: SmallMap<usize, Box<RecordTap>>,
     shared: Rc<Recording>,
     drive: Result<Rc<Confined>, Unusable>,
     clock: Clock,

@@ -3,7 +3,6 @@
 use super::driver::known_mac;
 use crate::executor::Executor;
 use crate::problem::Problem;
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -12,6 +11,7 @@ use ringfence_config::{NamedPort, PortId};
 use ringfence_drivers::nic::{Family, Identity, Nic, NicError, Settings, identify};
 use ringfence_drivers::pci::{Bus, Function};
 use ringfence_manage::PortStatus;
+use ringfence_types::few::{SmallMap, small_map, sort_few};
 use ringfence_types::{MacAddress, PciAddress};
 
 /// A port that is named by MAC address cannot even be found until a reset has worked, so it cannot
@@ -68,9 +68,9 @@ pub(crate) struct Discovery {
     pub(crate) candidates: Vec<Candidate>,
     /// Ports for which there is no driver, and their models.
     unsupported: Vec<(PciAddress, &'static str)>,
-    functions: BTreeMap<PciAddress, Function>,
+    functions: SmallMap<PciAddress, Function>,
     /// Those that were opened, and that no job has taken yet.
-    opened: BTreeMap<PciAddress, Result<Opened, NicError>>,
+    opened: SmallMap<PciAddress, Result<Opened, NicError>>,
 }
 
 impl Discovery {
@@ -112,11 +112,11 @@ impl Discovery {
     ) {
         let closed = wanted.iter().filter(|address| !self.opened.contains_key(address));
         let open = |address| Nic::open(bus.endpoint(&self.functions[address]), settings);
-        let mut ports: BTreeMap<_, _> =
-            closed.map(|address| (*address, open(address).map(|nic| (nic, Ok(()))))).collect();
+        let mut ports =
+            small_map(closed.map(|address| (*address, open(address).map(|nic| (nic, Ok(()))))));
 
         let mut executor = Executor::default();
-        for (nic, reset) in ports.values_mut().flatten() {
+        for (nic, reset) in ports.iter_mut().flat_map(|(_, port)| port) {
             executor.spawn(async {
                 for _ in 0..FIRST_RESET_TRIES {
                     *reset = nic.reset().await;
@@ -135,7 +135,7 @@ impl Discovery {
                 log::warn!("port {address}: its MAC address cannot be read: {error}");
             }
         }
-        self.opened.append(&mut ports);
+        ports.into_iter().for_each(|(address, port)| drop(self.opened.insert(address, port)));
     }
 
     /// Why an opened port cannot be used. One whose reset failed is tried again later, unless no
@@ -182,7 +182,7 @@ impl Discovery {
         let unsupported = unsupported
             .map(|&(address, model)| PortStatus { state: "unsupported", ..idle(address, model) });
         let mut all: Vec<_> = driven.chain(unsupported).collect();
-        all.sort_unstable_by_key(|port| port.address);
+        sort_few(&mut all, |port| port.address);
         all
     }
 }

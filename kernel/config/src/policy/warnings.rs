@@ -1,11 +1,11 @@
 //! Finds the rules that are valid but can never match. Stored files must keep opening, so these
 //! are not refused.
 
-use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use ringfence_types::few::SmallMap;
 use ringfence_types::heap::{self, HeapFull};
 
 use super::implied::Version;
@@ -33,7 +33,7 @@ impl Policy {
     }
 
     fn warn_of_rules(&self, warn: &mut impl FnMut(String)) -> Result<(), HeapFull> {
-        let mut comparison = Comparison { policy: self, subsets: BTreeMap::new() };
+        let mut comparison = Comparison { policy: self, subsets: SmallMap::new() };
         let mut earlier: Vec<Accepted> = heap::with_capacity(self.rules.len())?;
         for (index, rule) in self.rules.iter().enumerate() {
             let title = self.title(index);
@@ -160,7 +160,7 @@ fn port_number(port: PortId) -> u64 {
 struct Comparison<'p> {
     policy: &'p Policy,
     /// Whether the first set lies within the second, for the pairs that have been walked through.
-    subsets: BTreeMap<(usize, usize), bool>,
+    subsets: SmallMap<(usize, usize), bool>,
 }
 
 impl Comparison<'_> {
