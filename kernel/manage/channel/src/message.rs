@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 
 /// The most text or data in one message, which leaves a record room for the rest.
 pub const CHUNK_BYTES: usize = 16_000;
+/// A read of the recorder's drive starts and ends at a multiple of this.
+pub const READ_UNIT: usize = 4096;
+/// The longest such read.
+pub const LONGEST_READ: usize = 256 << 10;
 
 /// From the command. The box answers each with any number of replies, the last of which is
 /// [`Reply::Done`] or [`Reply::Failed`]. It also says one of those two after the handshake.
@@ -32,6 +36,13 @@ pub enum Request<'m> {
     Capture(Wanted<'m>),
     /// Ends a capture.
     Stop,
+    /// Reads the recorder's drive. The answer is [`Reply::Bytes`], as many as it takes.
+    Read {
+        /// From the drive's start.
+        offset: u64,
+        /// How many bytes.
+        len: u32,
+    },
 }
 
 /// A policy that is about to be sent.
@@ -91,6 +102,8 @@ pub enum Reply<'m> {
     Frames(Vec<Frame<'m>>),
     /// How many frames of each interface were missed after its last one.
     Missed(Vec<u64>),
+    /// The next part of what was read.
+    Bytes(&'m [u8]),
 }
 
 /// The policy in force.

@@ -71,7 +71,7 @@ fn messages_keep_their_encoding() {
     let proposal =
         Proposal { bytes: 300, digest: [1; 32], replaces: [2; 32], forget_connections: false };
     let wanted = Wanted { dropped_only: true, ports: ["a"].into(), snap_len: 64, count: None };
-    let requests: [(Request, &[&[u8]]); 7] = [
+    let requests: [(Request, &[&[u8]]); 8] = [
         (Request::Command("ab"), &[&[0, 2], b"ab"]),
         (Request::Describe, &[&[1]]),
         (Request::Propose(proposal), &[&[2, 0xac, 2], &[1; 32], &[2; 32], &[0]]),
@@ -79,6 +79,7 @@ fn messages_keep_their_encoding() {
         (Request::Commit { undo_after: Some(9) }, &[&[4, 1, 9]]),
         (Request::Capture(wanted), &[&[5, 1, 1, 1, b'a', 64, 0]]),
         (Request::Stop, &[&[6]]),
+        (Request::Read { offset: 4096, len: 8192 }, &[&[7, 0x80, 0x20, 0x80, 0x40]]),
     ];
     for (request, bytes) in requests {
         assert_eq!(postcard::to_allocvec(&request).unwrap(), bytes.concat(), "{request:?}");
@@ -91,7 +92,7 @@ fn messages_keep_their_encoding() {
         undo_in: None,
     };
     let frame = Frame { interface: 1, uptime_ns: 2, len: 3, missed: 6, bytes: &[4], comment: "c" };
-    let replies: [(Reply, &[&[u8]]); 9] = [
+    let replies: [(Reply, &[&[u8]]); 10] = [
         (Reply::Done, &[&[0]]),
         (Reply::Failed("a"), &[&[1, 1, b'a']]),
         (Reply::Text("a"), &[&[2, 1, b'a']]),
@@ -101,6 +102,7 @@ fn messages_keep_their_encoding() {
         (Reply::Capturing { uptime_ns: 5 }, &[&[6, 5]]),
         (Reply::Frames([frame].into()), &[&[7, 1, 1, 2, 3, 6, 1, 4, 1, b'c']]),
         (Reply::Missed([1, 2].into()), &[&[8, 2, 1, 2]]),
+        (Reply::Bytes(&[200, 5]), &[&[9, 2, 200, 5]]),
     ];
     for (reply, bytes) in replies {
         assert_eq!(postcard::to_allocvec(&reply).unwrap(), bytes.concat(), "{reply:?}");

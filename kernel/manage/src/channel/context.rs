@@ -36,6 +36,8 @@ pub(super) struct Context<'c, 'o> {
     /// Who else is applying a policy, and who is capturing. There is one of each at most.
     pub applying: Option<Who>,
     pub capturing: Option<Who>,
+    /// Who else has the turn at the recorder's drive.
+    pub reading: Option<Who>,
 }
 
 impl Context<'_, '_> {

@@ -6,6 +6,7 @@
 mod apply;
 mod capture;
 mod context;
+mod fetch;
 mod outbox;
 mod session;
 
@@ -270,6 +271,7 @@ impl Channel {
             who: session.who,
             applying: other(Session::is_applying),
             capturing: other(Session::is_capturing),
+            reading: other(Session::is_reading),
             command_line: &self.command_line,
             observer,
             journal,

@@ -13,6 +13,7 @@ use smoltcp::socket::tcp::Socket;
 use super::apply::Apply;
 use super::capture::Capture;
 use super::context::{Context, Who};
+use super::fetch::Fetch;
 use super::outbox::Outbox;
 use crate::commands::{self, Answer, Origin};
 use crate::report::{Observer, Report, text};
@@ -32,6 +33,7 @@ enum Activity {
     Answering(Answer),
     Applying(Box<Apply>),
     Capturing(Capture),
+    Fetching(Fetch),
 }
 
 pub(super) struct Session {
@@ -42,12 +44,14 @@ pub(super) struct Session {
     active_at: Duration,
     /// Whether the last step got anywhere. It may have taken long, so the next notes the time.
     has_moved: bool,
+    /// Whether the log says that it reads the recording.
+    has_fetched: bool,
 }
 
 impl Session {
     pub fn new(outbox: Outbox, who: Who, now: Duration) -> Self {
         let (inbox, activity) = (Inbox::default(), Activity::Idle);
-        Self { who, inbox, outbox, activity, active_at: now, has_moved: false }
+        Self { who, inbox, outbox, activity, active_at: now, has_moved: false, has_fetched: false }
     }
 
     pub fn is_applying(&self) -> bool {
@@ -56,6 +60,10 @@ impl Session {
 
     pub fn is_capturing(&self) -> bool {
         matches!(self.activity, Activity::Capturing(_))
+    }
+
+    pub fn is_reading(&self) -> bool {
+        matches!(&self.activity, Activity::Fetching(fetch) if fetch.has_turn())
     }
 
     /// Its claim to a place. When there are too many sessions, the one with the least goes.
@@ -128,6 +136,13 @@ impl Session {
             (Activity::Idle, Request::Capture(wanted)) => {
                 Activity::Capturing(Capture::begin(&wanted, context)?)
             }
+            (Activity::Idle, Request::Read { offset, len }) => {
+                let fetch = Fetch::begin(offset, len as usize, context.observer.now)?;
+                if !core::mem::replace(&mut self.has_fetched, true) {
+                    log::info!("{}: fetches the recording", self.who);
+                }
+                Activity::Fetching(fetch)
+            }
             (Activity::Applying(apply), Request::Data(bytes)) => {
                 return apply.receive(bytes, context).map(|()| false);
             }
@@ -147,6 +162,11 @@ impl Session {
             Activity::Idle => Ok(false),
             Activity::Applying(apply) => apply.step(context, &mut self.outbox),
             Activity::Capturing(capture) => capture.step(context, &mut self.outbox),
+            Activity::Fetching(fetch) => {
+                // It has deadlines of its own, which give the operator a cause.
+                self.has_moved = true;
+                fetch.step(context, &mut self.outbox)
+            }
             Activity::Answering(answer) => {
                 let mut text = String::new();
                 let has_more = (0..SLICES_PER_STEP)
