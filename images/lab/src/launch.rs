@@ -16,12 +16,10 @@ use ringfence_model::Card;
 use ringfence_model::server::{self, Served};
 use tempfile::TempDir;
 
-use crate::machine::{Initrd, Iommu, Slot, mac_address};
+use crate::machine::{Initrd, Iommu, ROOT_PORT_DEVICES, Slot, mac_address};
 use crate::monitor::Monitor;
 use crate::running::{MESSAGES_FILE, Port, Socket, TRACE_FILE};
 use crate::{Boot, Cable, Console, Firmware, Lab, Machine, Nic, PATIENCE, Qemu, Tethered, setup};
-
-const ROOT_PORT_DEVICES: std::ops::Range<u8> = 0x10..0x18;
 
 impl Machine {
     /// Starts QEMU, first fetching it if need be, and returns as the firmware begins to run.
@@ -122,7 +120,8 @@ impl Launch {
         let device = match iommu {
             Iommu::Intel(properties) => {
                 // QEMU learns of the mappings for a device outside itself only through caching mode.
-                let outside = slots.iter().any(|slot| !matches!(slot, Slot::Emulated { .. }));
+                let outside =
+                    slots.iter().any(|slot| matches!(slot, Slot::Modelled(_) | Slot::Host(_)));
                 let caching = if outside { "on" } else { "off" };
                 format!("intel-iommu,intremap=on,caching-mode={caching},{properties}")
             }
@@ -250,6 +249,12 @@ impl Launch {
                 (0..functions).map(|function| self.emulated_port(nic, number, function)).collect()
             }
             Slot::Modelled(card) => self.modelled_card(*card, &format!("slot{number}"), 0),
+            Slot::Drive(drive) => {
+                for (name, value) in drive.options(number, &quoted(&drive.file)) {
+                    self.option(name, value);
+                }
+                Ok(Vec::new())
+            }
             Slot::Host(addresses) => {
                 let through = if iommufd { ",iommufd=iommufd0" } else { "" };
                 for (function, host) in addresses.iter().enumerate() {

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use ringfence_model::vf::{VfConfig, VfKind};
 use ringfence_model::{Card, CardConfig, Variant};
 
+use crate::Nvme;
+
 /// Where the machine finds what it runs.
 #[derive(Clone, Debug)]
 pub enum Boot {
@@ -76,16 +78,20 @@ pub fn modelled_vfs(kind: VfKind, slot: u8) -> Card {
     Card::virtual_functions(config)
 }
 
+/// The places of the root ports on bus 0.
+pub(crate) const ROOT_PORT_DEVICES: std::ops::Range<u8> = 0x10..0x18;
+
 /// What sits behind one root port.
 pub(crate) enum Slot {
     Emulated { nic: Nic, functions: u8 },
     Modelled(Box<Card>),
     Host(Vec<String>),
+    Drive(Nvme),
 }
 
 /// A q35 machine, not yet started.
 ///
-/// Each call that adds ports fills the next PCIe slot: the first is bus 01, the second bus 02.
+/// Each call that adds ports or a drive fills the next PCIe slot: the first is bus 01, the second bus 02.
 /// Cables are numbered from 0 in the same order. Slots 00:03 to 00:0f are left for extra arguments.
 pub struct Machine {
     pub(crate) boot: Boot,
@@ -212,6 +218,11 @@ impl Machine {
     /// Adds a card with two ports, functions 0 and 1.
     pub fn pair(self, nic: Nic) -> Self {
         self.slot(Slot::Emulated { nic, functions: 2 })
+    }
+
+    /// Adds an NVMe drive. It gets no cable.
+    pub fn nvme(self, drive: Nvme) -> Self {
+        self.slot(Slot::Drive(drive))
     }
 
     /// Passes through host functions that are bound to vfio-pci, as one card. They get no cables.

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::console::whole_lines;
+use crate::machine::ROOT_PORT_DEVICES;
 use crate::monitor::Monitor;
-use crate::{Cable, Console, Mark, PATIENCE, Tethered};
+use crate::{Cable, Console, Mark, PATIENCE, Tethered, nvme};
 
 const READY: &str = "] ready:";
 pub(crate) const MESSAGES_FILE: &str = "qemu.log";
@@ -80,6 +81,13 @@ impl Lab {
             Socket::Modelled(card, port) => card.with(|card| card.port(*port).set_cable(up)),
         }
         Ok(())
+    }
+
+    /// Takes the drive out of the slot with this number, which counts from 1, with no warning.
+    pub fn remove_drive(&self, slot: u8) -> Result<()> {
+        let device = (1..).zip(ROOT_PORT_DEVICES).find(|(number, _)| *number == slot);
+        let (_, device) = device.context("the machine has no such slot")?;
+        nvme::power_off(&mut self.monitor.lock().unwrap_or_else(PoisonError::into_inner), device)
     }
 
     /// Whether [`wait_until_ready`](Self::wait_until_ready) would return at once.
