@@ -263,6 +263,8 @@ fn a_bad_file_or_a_cut_connection_changes_nothing() {
         desk.cut_after = bytes;
         desk.apply(long, &[]).fails_saying(&["the connection was cut", "Nothing has changed"]);
     }
+    // The reset may still be behind data on the cable.
+    desk.steps(200);
     assert_holds(&desk.rig.log(), &["apply failed: the connection ended"]);
     assert_eq!((desk.policy(), desk.passes(&[1, 2])), (before, vec![2]));
     desk.cut_after = usize::MAX;
