@@ -45,6 +45,9 @@ enum Command {
     Capture(crate::remote::capture::Arguments),
     /// Run the console's commands on a box over the network
     Console(crate::remote::console::Arguments),
+    /// Prepare a drive for the flight recorder, or read what it holds as pcapng
+    #[command(subcommand)]
+    Recording(crate::recording::Command),
     /// Print a completion script for a shell
     Completions {
         /// The shell that will read the script
@@ -67,6 +70,7 @@ impl Command {
             Self::Apply(arguments) => crate::remote::apply::run(arguments),
             Self::Capture(arguments) => crate::remote::capture::run(arguments),
             Self::Console(arguments) => crate::remote::console::run(arguments),
+            Self::Recording(command) => command.run(),
             Self::Completions { shell } => print_completions(shell),
         }
     }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use ringfence_config::{Config, FullConfig};
 use ringfence_forward::policy::filter::Filter;
 use ringfence_forward::policy::track::Connections;
+use ringfence_recorder::record_pool_bytes;
 
 use crate::configuration::Configuration;
 
@@ -13,6 +14,8 @@ use crate::configuration::Configuration;
 const FIRMWARE_MIB: usize = 128;
 /// A card may ask for buffers this large, whatever `buffer` says.
 const LARGEST_BUFFER: usize = 16 << 10;
+/// A large page for the drive's commands and one for its answers, and room to align the pools.
+const DRIVE_BYTES: usize = 8 << 20;
 /// A list that doubles as it grows takes up to so many times its final size.
 const GROWTH: usize = 3;
 /// Under UEFI a file lies in a buffer of up to so many times its length.
@@ -25,11 +28,12 @@ pub struct Footprint {
     ports: usize,
     filter: usize,
     connections: usize,
+    recorder: usize,
 }
 
 impl Footprint {
     pub fn of(Configuration { file, meaning, pack, .. }: &Configuration) -> Result<Self> {
-        let FullConfig { base, policy, .. } = meaning;
+        let FullConfig { base, policy, record, .. } = meaning;
         let sets: usize = policy.sets.iter().map(|set| set.addresses.bytes()).sum();
         let tables = Filter::new(policy, |_| Some(0))?.bytes();
         let filter = READING * (file.len() + pack.len())
@@ -37,26 +41,32 @@ impl Footprint {
             + COPIES_OF_SETS * sets;
         let connections =
             if policy.tracks() { Connections::bytes_for(policy.connections) } else { 0 };
-        let [ports, filter, connections] =
-            [pools(base), filter, connections].map(|bytes| bytes.div_ceil(1 << 20));
-        Ok(Self { ports, filter: if policy.filters() { filter } else { 0 }, connections })
+        let recorder = record.map_or(0, |_| record_pool_bytes(base.cores) + DRIVE_BYTES);
+        let [ports, filter, connections, recorder] =
+            [pools(base), filter, connections, recorder].map(|bytes| bytes.div_ceil(1 << 20));
+        Ok(Self { ports, filter: if policy.filters() { filter } else { 0 }, connections, recorder })
     }
 
     /// RAM that is sure to be enough.
     pub fn mib(&self) -> usize {
-        FIRMWARE_MIB + self.ports + self.filter + self.connections
+        FIRMWARE_MIB + self.ports + self.filter + self.connections + self.recorder
     }
 }
 
 impl fmt::Display for Footprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { ports, filter, connections } = *self;
+        let Self { ports, filter, connections, recorder } = *self;
         write!(
             f,
             "The box needs at most {} MiB of memory: {FIRMWARE_MIB} for firmware",
             self.mib()
         )?;
-        let parts = [(ports, "ports"), (filter, "rules and sets"), (connections, "connections")];
+        let parts = [
+            (ports, "ports"),
+            (filter, "rules and sets"),
+            (connections, "connections"),
+            (recorder, "the recorder"),
+        ];
         let mut parts = parts.into_iter().filter(|(mib, _)| *mib > 0);
         parts.try_for_each(|(mib, part)| write!(f, ", {mib} for {part}"))?;
         f.write_str(".")

@@ -19,8 +19,10 @@ mod iso;
 pub mod kernel;
 mod key;
 mod lists;
+mod overwrite;
 mod payload;
 mod pxe;
+mod recording;
 mod remote;
 mod replace;
 mod run;
@@ -31,5 +33,6 @@ mod stdio;
 mod stick;
 mod sysfs;
 mod syslinux;
+mod target;
 
 pub use cli::main;

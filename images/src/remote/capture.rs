@@ -12,13 +12,10 @@ use ringfence_channel::message::{Reply, Request, Wanted};
 
 use super::host::Host;
 use super::link::{Credentials, Link, REPLY_LIMIT, UNEXPECTED, check_silence};
-use super::pcapng::Pcapng;
+use super::pcapng::{Pcapng, WHOLE};
 use crate::interrupt::Interrupt;
 use crate::replace::{self, Replacement};
 use crate::stdio;
-
-/// tcpdump's default, which stands for whole frames.
-const WHOLE: u32 = 262_144;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,7 +41,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Frames {
+pub enum Frames {
     All,
     Dropped,
 }

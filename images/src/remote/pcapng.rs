@@ -15,6 +15,8 @@ use pcap_file::pcapng::blocks::interface_statistics::{
 use pcap_file::{DataLink, Endianness};
 use ringfence_channel::message::Frame;
 
+/// tcpdump's default snap length, which stands for whole frames.
+pub const WHOLE: u32 = 262_144;
 /// Times are in 10^-9 seconds.
 const NANOSECONDS: u8 = 9;
 const INBOUND: u32 = 1;
@@ -103,7 +105,14 @@ impl Pcapng {
         Ok(())
     }
 
+    /// The bytes that wait for [`Self::flush_to`].
+    pub fn gathered(&self) -> usize {
+        self.blocks.get_ref().len()
+    }
+
     pub fn flush_to(&mut self, output: &mut impl Write) -> std::io::Result<()> {
-        output.write_all(&std::mem::take(self.blocks.get_mut()))
+        let written = output.write_all(self.blocks.get_ref());
+        self.blocks.get_mut().clear();
+        written
     }
 }

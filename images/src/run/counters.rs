@@ -13,6 +13,17 @@ pub struct Counters {
     pub ports: Vec<Port>,
     /// The generator's report, or null.
     pub generator: Value,
+    pub recorder: Option<Recorder>,
+}
+
+#[derive(Clone)]
+pub struct Recorder {
+    pub disk: String,
+    pub state: String,
+    /// Why it does not record, or nothing.
+    pub problem: String,
+    pub recorded: u64,
+    pub missed: u64,
 }
 
 #[derive(Clone, PartialEq)]
@@ -39,6 +50,7 @@ impl Counters {
             faults: number(&status["iommu"]["faults"]),
             ports: ports.filter(|port| port.role != "unused").collect(),
             generator: status["generator"].clone(),
+            recorder: Recorder::from_status(status),
         }
     }
 
@@ -59,6 +71,19 @@ impl Counters {
             }
         }
         totals
+    }
+}
+
+impl Recorder {
+    pub fn from_status(status: &Value) -> Option<Self> {
+        let record = status.get("record")?;
+        Some(Self {
+            disk: text(&record["disk"]),
+            state: text(&record["state"]),
+            problem: text(&record["problem"]),
+            recorded: number(&record["recorded"]),
+            missed: number(&record["missed"]),
+        })
     }
 }
 

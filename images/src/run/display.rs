@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use ringfence_lab::{Lab, Mark, PATIENCE};
 
-use super::counters::{Counters, Port, list_drops};
+use super::counters::{Counters, Port, Recorder, list_drops};
 use super::events::Event;
 use crate::interrupt::Interrupt;
 use crate::stdio;
@@ -195,7 +195,7 @@ impl<'l> Display<'l> {
         self.say(&table)
     }
 
-    fn show_log(&mut self) -> Result<()> {
+    pub fn show_log(&mut self) -> Result<()> {
         for line in self.lab.console().take_lines(&mut self.shown) {
             if let Some(entry) = log_entry(&line) {
                 self.say(&inert(entry))?;
@@ -225,6 +225,11 @@ impl<'l> Display<'l> {
             now.faults,
             now.uptime_ms / 1000
         ));
+        // The last frames are still on their way to the drive, so its final counts come later.
+        let recorder = now.recorder.as_ref().filter(|_| with_rates);
+        if let Some(Recorder { disk, state, recorded, missed, .. }) = recorder {
+            lines.push(format!("recorder {disk}: {state}, {recorded} frames, {missed} missed"));
+        }
         if !now.generator.is_null() {
             lines.push(format!("generator: {}", now.generator));
         }

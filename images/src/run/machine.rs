@@ -11,6 +11,7 @@ use ringfence_model::vf::VfKind;
 use ringfence_model::{CardConfig, Soc, Variant};
 use ringfence_types::{MacAddress, PciAddress};
 
+use super::drive::Place;
 use super::management::{self, Forwards};
 use super::rehearsal::Additions;
 use super::vfio::{self, Claim, Interface};
@@ -42,6 +43,7 @@ pub struct Settings {
     pub config: Configuration,
     pub memory_mib: u32,
     pub additions: Additions,
+    pub drive: Option<Place>,
     cards: u8,
     /// The addresses of the ports that are passed through.
     real_macs: Vec<MacAddress>,
@@ -61,6 +63,19 @@ impl Settings {
         let ports = arguments.rehearsal.ports.unwrap_or(0).max(taps);
         let cards = cards_named(&config.meaning).max(ports.div_ceil(2));
         let real_macs = arguments.vfio.as_deref().map(vfio::macs).transpose()?.unwrap_or_default();
+        let slots = arguments.vfio.as_ref().map_or(cards, |ports| ports.len().div_ceil(2) as u8);
+        let drive = Place::find(&config.meaning, arguments.nvme.is_some(), slots);
+        if let Some(Place { words, .. }) = &drive {
+            ensure!(
+                slots < MOST_CARDS,
+                "{MOST_CARDS} cards leave the lab no slot for a drive; use at most {} ports, on \
+                 buses below {MOST_CARDS:02}",
+                2 * (MOST_CARDS - 1)
+            );
+            // These are as keys of --set, and so go into the file of a stick or a tree.
+            command_line = [&[command_line], &words[..]].concat().join(" ").trim().into();
+            reload(&mut config, &command_line).context("the lab cannot fit its drive")?;
+        }
         let additions = arguments.rehearsal.additions(&config.meaning, &real_macs, scratch)?;
         if !additions.words.is_empty() {
             let words = additions.words.join(" ");
@@ -75,9 +90,7 @@ impl Settings {
                 "the box's command line would be over {LONGEST_COMMAND_LINE} bytes; name your \
                  key in `management.operators`, or move keys from --set into the file"
             );
-            let mut lists = |name: &str| pack::read(Some(&config.pack), name);
-            config.meaning =
-                ringfence_config::load_full(Some(&config.file), &command_line, &mut lists)?;
+            reload(&mut config, &command_line)?;
         }
         let firmware = arguments.firmware.as_deref().map(read_firmware).transpose()?;
         let mut mib = Footprint::of(&config)?.mib();
@@ -87,7 +100,17 @@ impl Settings {
         }
         let memory_mib = mib.try_into().unwrap_or(u32::MAX);
         let image = arguments.image.load()?;
-        Ok(Self { image, firmware, command_line, config, memory_mib, additions, cards, real_macs })
+        Ok(Self {
+            image,
+            firmware,
+            command_line,
+            config,
+            memory_mib,
+            additions,
+            drive,
+            cards,
+            real_macs,
+        })
     }
 
     /// The management port, if it is one that the lab supplies.
@@ -112,6 +135,13 @@ impl Settings {
         };
         Ok(Payload { image: self.image.clone(), config, pack: self.config.pack.clone() })
     }
+}
+
+/// Reads the configuration again, under a `command_line` that the lab has added to.
+fn reload(config: &mut Configuration, command_line: &str) -> Result<()> {
+    let mut lists = |name: &str| pack::read(Some(&config.pack), name);
+    config.meaning = ringfence_config::load_full(Some(&config.file), command_line, &mut lists)?;
+    Ok(())
 }
 
 fn check_for_amd(config: &Config, passes_through: bool) -> Result<()> {

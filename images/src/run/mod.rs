@@ -3,10 +3,13 @@
 mod capture;
 mod counters;
 mod display;
+mod drive;
 mod events;
 mod in_flight;
 mod machine;
 mod management;
+mod probe;
+mod recorder;
 mod rehearsal;
 mod selftest;
 mod syslog;
@@ -29,8 +32,10 @@ use crate::interrupt::Interrupt;
 use crate::payload::ImageChoice;
 use crate::{scratch, stdio};
 use display::Display;
+use drive::Drive;
 use machine::Settings;
 use management::Forwards;
+use recorder::Recording;
 use work::Work;
 
 #[derive(clap::Args)]
@@ -93,6 +98,10 @@ pub struct Arguments {
     /// --set selftest.dma=true for its last step
     #[arg(long, conflicts_with_all = ["replay", "tap"])]
     selftest: bool,
+
+    /// Fit an NVMe drive that is this file, and record to it. A missing file is made and prepared
+    #[arg(long, value_name = "FILE", conflicts_with = "selftest")]
+    nvme: Option<PathBuf>,
 
     /// Stop after this long [default: at Ctrl-C. Without a terminal, after 3 seconds of test traffic,
     /// or when the generator has sent its frames]
@@ -159,6 +168,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(capture) = &arguments.capture {
         inputs.keep_from("--capture", capture)?;
     }
+    if let Some(nvme) = &arguments.nvme {
+        inputs.keep_from("--nvme", nvme)?;
+    }
     let mut forwards = flags.forwards();
     forwards.check()?;
     let scratch = scratch::folder()?;
@@ -169,6 +181,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
         settings.config.sources.keep_from("--capture", capture)?;
     }
     let mut work = Work::prepare(&arguments, config)?;
+    let file = arguments.nvme.as_deref();
+    let drive = settings.drive.as_ref().map(|place| Drive::open(place, file, scratch.path()));
+    let drive = drive.transpose()?;
+    // Only now is the drive's file sure to exist.
+    if let Some(capture) = &arguments.capture {
+        Inputs::new([("--nvme", file)])?.keep_from("--capture", capture)?;
+    }
     // Opening a pipe may block for ever. Past that, a signal only asks to stop, so that ports are
     // given back and drafts removed.
     let interrupt = Interrupt::on_signals()?;
@@ -193,12 +212,18 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let media = tempfile::tempdir_in(scratch.path())?;
         let machine =
             machine::describe(&arguments, &settings, claim.as_ref(), forwards, media.path())?;
+        let machine = drive.iter().fold(machine, |machine, drive| machine.nvme(drive.device()));
         let lab = machine.args(&syslog).start()?;
         let mut display = Display::new(&lab, &interrupt, &events, output_is_taken);
+        drive.iter().flat_map(|drive| &drive.notes).try_for_each(|note| display.say(note))?;
         match work {
             Work::SelfTest => selftest::follow_boot(&lab, &mut display)?,
+            Work::Probe => probe::follow_boot(&lab, &mut display)?,
             _ => display.follow_boot(work.needs_links())?,
         }
+        let recorded = drive.as_ref().filter(|_| !matches!(work, Work::Probe));
+        let recording = recorded.map(|drive| Recording::await_start(&lab, &mut display, drive));
+        let recording = recording.transpose()?;
         if settings.emulated_management().is_some() {
             forwards = Forwards::of(&lab)?;
             announce(&arguments, &settings, forwards, &mut display)?;
@@ -208,7 +233,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
         let outcome = work.perform(&lab, &mut display, arguments.duration, flags.is_attended());
         if outcome.is_ok() || !display.saw_restart()? {
-            return outcome;
+            // A recording of what went wrong is worth keeping too.
+            let finished = recording.map_or(Ok(()), |it| it.finish(&lab, &mut display));
+            return outcome.and(finished);
         }
         if display.is_interrupted() {
             return Ok(());

@@ -136,7 +136,7 @@ impl Additions {
 }
 
 /// `path` as a shell in any folder would take it, or else a placeholder.
-fn quoted(path: Option<&Path>, placeholder: &str) -> String {
+pub fn quoted(path: Option<&Path>, placeholder: &str) -> String {
     let path = path.filter(|path| !stdio::is_dash(path) && path.is_file());
     let word =
         |path| Some(shlex::try_quote(std::path::absolute(path).ok()?.to_str()?).ok()?.into());

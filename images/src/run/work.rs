@@ -49,6 +49,8 @@ pub enum Work {
     },
     /// A loop, on which the box tests itself.
     SelfTest,
+    /// The box times its drive, and forwards nothing.
+    Probe,
     /// The ports are real ones, so there is only watching.
     Watch,
 }
@@ -61,7 +63,18 @@ impl Work {
                 arguments.replay.is_none() && arguments.tap.is_none(),
                 "a box with a [selftest] forwards nothing; add --set selftest=off"
             );
+            ensure!(
+                arguments.nvme.is_none(),
+                "a box with a [selftest] records nothing; add --set selftest=off"
+            );
             return Ok(Self::SelfTest);
+        }
+        if full.iotlb_probe.is_some() {
+            ensure!(
+                arguments.replay.is_none() && arguments.tap.is_none(),
+                "a box with an [iotlb_probe] forwards nothing; add --set iotlb_probe=off"
+            );
+            return Ok(Self::Probe);
         }
         let config = &full.base;
         let (window, flags) = (Window::new(config.ring, config.buffer), &arguments.rehearsal);
@@ -149,6 +162,11 @@ impl Work {
                 )
             }
             Self::SelfTest => super::selftest::perform(lab, display, duration),
+            Self::Probe => {
+                display.say("The box times the drive's transfers. In QEMU, that measures QEMU.")?;
+                repeat(display, duration, || idle(super::probe::is_over(lab)?))?;
+                super::probe::conclude(lab, display)
+            }
             Self::Watch => {
                 display.say(&format!("The box has the ports. {}", how_it_ends(duration)))?;
                 repeat(display, duration, || idle(false))?;

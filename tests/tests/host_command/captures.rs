@@ -22,7 +22,7 @@ fn read(file: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
     Frames::new(file)?.map(|frame| Ok(frame?.bytes)).collect()
 }
 
-fn read_by_tcpdump(file: &[u8]) -> Vec<Vec<u8>> {
+pub fn read_by_tcpdump(file: &[u8]) -> Vec<Vec<u8>> {
     let mut tcpdump = TCPDUMP.program("tcpdump").unwrap();
     // Run as root, it would otherwise change to a user that only an installed package creates.
     tcpdump.args(["-Z", "root", "-r", "-", "-w", "-"]);
@@ -32,7 +32,7 @@ fn read_by_tcpdump(file: &[u8]) -> Vec<Vec<u8>> {
     std::iter::from_fn(|| Some(reader.next_raw_packet()?.unwrap().data.into_owned())).collect()
 }
 
-fn gzip(file: &[u8]) -> Vec<u8> {
+pub fn gzip(file: &[u8]) -> Vec<u8> {
     Command::new("gzip").arg("-1").stdin(holding(file)).output().unwrap().stdout
 }
 

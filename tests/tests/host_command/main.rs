@@ -5,6 +5,7 @@ mod check;
 mod efi;
 mod outputs;
 mod pxe;
+mod recording;
 mod rollout;
 mod sets;
 mod streams;

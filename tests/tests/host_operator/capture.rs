@@ -5,59 +5,17 @@ use std::process::{Child, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketOption;
-use pcap_file::pcapng::blocks::interface_description::InterfaceDescriptionOption::IfName;
-use pcap_file::pcapng::blocks::interface_statistics::InterfaceStatisticsOption::IsbOsDrop;
-use pcap_file::pcapng::{Block, PcapNgReader};
 use ringfence_channel::message::{Request, Wanted};
 use ringfence_lab::setup::Tree;
 use ringfence_tests::Outcome;
 use ringfence_tests::frames::{LONGEST, udp};
+use ringfence_tests::pcapng::read;
 
 use crate::client::Client;
 use crate::desk::Desk;
 use crate::*;
 
 const TCPDUMP: Tree = Tree { name: "tcpdump", packages: &["tcpdump"], dependencies: true };
-
-#[derive(Debug, Default)]
-struct Read {
-    /// Each frame's interface, bytes, whole length and comment.
-    frames: Vec<(String, Vec<u8>, usize, String)>,
-    missed_between: u64,
-    missed_in_all: u64,
-}
-
-fn read(file: &[u8]) -> Read {
-    let (mut reader, mut read, mut names) =
-        (PcapNgReader::new(file).unwrap(), Read::default(), vec![]);
-    while let Some(block) = reader.next_block() {
-        match block.unwrap() {
-            Block::InterfaceDescription(interface) => {
-                let IfName(name) = &interface.options[0] else { panic!("it has no name") };
-                names.push(name.to_string());
-            }
-            Block::EnhancedPacket(frame) => {
-                let mut comment = String::new();
-                for option in &frame.options {
-                    match option {
-                        EnhancedPacketOption::Comment(text) => comment = text.to_string(),
-                        EnhancedPacketOption::DropCount(count) => read.missed_between += count,
-                        _ => {}
-                    }
-                }
-                let name = names[frame.interface_id as usize].clone();
-                read.frames.push((name, frame.data.into(), frame.original_len as usize, comment));
-            }
-            Block::InterfaceStatistics(totals) => {
-                let missed = |it: &_| if let IsbOsDrop(count) = it { *count } else { 0 };
-                read.missed_in_all += totals.options.iter().map(missed).sum::<u64>();
-            }
-            _ => {}
-        }
-    }
-    read
-}
 
 fn start(desk: &mut Desk, flags: &str) -> Child {
     let child = desk.command("capture", &flags.split(' ').collect::<Vec<_>>()).spawn().unwrap();

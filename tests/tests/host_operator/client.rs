@@ -104,6 +104,7 @@ impl Client {
                 Reply::Done => return Ok(text),
                 Reply::Failed(why) => return Err(why.into()),
                 Reply::Text(more) => text += more,
+                Reply::Bytes(more) => text += &String::from_utf8_lossy(more),
                 _ => {}
             }
         }

@@ -56,8 +56,11 @@ pub struct Cable {
     pub is_cut: bool,
 }
 
+/// Stands in for the recorder's drive, given an offset and a length.
+pub type ReadDrive = Box<dyn FnMut(u64, usize) -> Result<Option<Vec<u8>>, String>>;
+
 /// The appliance, with [`Cable`] in place of its management port's card.
-struct Patched<'p>(&'p mut Appliance, &'p mut Cable);
+struct Patched<'p>(&'p mut Appliance, &'p mut Cable, &'p mut Option<ReadDrive>);
 
 impl Subject for Patched<'_> {
     fn status(&mut self) -> Status {
@@ -86,6 +89,13 @@ impl Subject for Patched<'_> {
 
     fn hardware(&self) -> Option<&dyn ringfence_manage::Hardware> {
         self.0.hardware()
+    }
+
+    fn read_recording(&mut self, offset: u64, len: usize) -> Result<Option<Vec<u8>>, String> {
+        match self.2 {
+            Some(read) => read(offset, len),
+            None => self.0.read_recording(offset, len),
+        }
     }
 
     fn control(&mut self) -> Option<&mut dyn Control> {
@@ -155,6 +165,7 @@ pub struct Desk {
     pub operator: Operator,
     pub now: Duration,
     pub cable: Cable,
+    pub drive: Option<ReadDrive>,
     interface: Interface,
     sockets: SocketSet<'static>,
     next_port: u16,
@@ -234,6 +245,7 @@ impl Desk {
             operator,
             now: Duration::ZERO,
             cable,
+            drive: None,
             interface,
             sockets: SocketSet::new(Vec::new()),
             next_port: 1024,
@@ -257,7 +269,8 @@ impl Desk {
     pub fn step(&mut self) {
         self.rig.step();
         self.now += SLICE;
-        self.operator.step(self.now, &mut Patched(self.rig.appliance(), &mut self.cable));
+        self.operator
+            .step(self.now, &mut Patched(self.rig.appliance(), &mut self.cable, &mut self.drive));
         let now = smoltcp::time::Instant::from_micros(self.now.as_micros() as i64);
         self.interface.poll(now, &mut self.cable, &mut self.sockets);
     }
@@ -345,7 +358,7 @@ impl Desk {
     pub fn command(&self, verb: &str, rest: &[&str]) -> Command {
         let (mut command, folder) = (ringfence(), self.folder.path());
         command.current_dir(folder).env("HOME", folder).env_remove("XDG_CONFIG_HOME");
-        command.args([verb, &self.host()]).args(rest);
+        command.args(verb.split(' ')).arg(self.host()).args(rest);
         if !rest.contains(&"--key") {
             command.args(["--key", "operator.key"]);
         }

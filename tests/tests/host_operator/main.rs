@@ -7,6 +7,7 @@ mod client;
 mod console;
 mod degraded;
 mod desk;
+mod fetch;
 mod identity;
 mod keys;
 #[path = "../host_memory/limit.rs"]

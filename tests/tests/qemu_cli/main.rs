@@ -1,5 +1,6 @@
 //! The `ringfence` command as a user meets it.
 
+mod recording;
 mod rehearsal;
 mod replay;
 mod run;
@@ -16,7 +17,7 @@ fn help_version_and_completions_know_every_command() {
     let help = ringfence().arg("--help").succeeds();
     let scripts =
         ["bash", "zsh", "fish"].map(|shell| ringfence().args(["completions", shell]).succeeds());
-    for command in ["run", "check", "image", "flash", "pxe", "dmar", "sets"] {
+    for command in ["run", "check", "image", "flash", "pxe", "dmar", "sets", "recording"] {
         assert!(help.contains(&format!("\n  {command} ")), "{help}");
         assert!(scripts.iter().all(|script| script.contains(command)));
     }
@@ -44,6 +45,11 @@ fn mistaken_flags_are_named_before_anything_starts() {
         (&["--iommu", "arm"], "intel, amd"),
         (&["--iommu", "amd", "--set", "management.port=00:1e.0"], "the IOMMU's own place"),
         (&["--iommu", "amd", "--vfio", "03:00.0,03:00.1", "--set", "iova_bits=48"], "iova_bits=39"),
+        (&["--nvme", "-"], "needs a file"),
+        (&["--nvme", "/"], "not a plain file"),
+        (&["--nvme", "/nonexistent/d.img"], "cannot make /nonexistent/d.img"),
+        (&["--nvme", "/nonexistent/d.img", "--ports", "16"], "no slot for a drive"),
+        (&["--nvme", "/nonexistent/d.img", "--set", "protection=strict"], "recorder"),
         (&["--duration", "soon"], "seconds"),
         (&["--firmware", "/nonexistent/hypervisor-fw"], "/nonexistent/hypervisor-fw"),
         (&["--firmware", concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")], "not an ELF"),

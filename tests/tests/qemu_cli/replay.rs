@@ -8,13 +8,13 @@ use pcap_file::pcapng::{Block, PcapNgReader};
 use ringfence_lab::Cable;
 use ringfence_tests::{Background, Outcome, frames, ringfence, take_turn};
 
-const ETHERNET: u32 = 1;
+pub const ETHERNET: u32 = 1;
 const LINUX_COOKED: u32 = 113;
 /// Those of `frames::awkward`, for a virtual function.
 const VLANS: &str = "[[port]]\naddress = \"01:00.0\"\nvlans = [100, 4094]\n";
 
 /// A big-endian pcap.
-fn pcap(link: u32, frames: &[Vec<u8>]) -> Vec<u8> {
+pub fn pcap(link: u32, frames: &[Vec<u8>]) -> Vec<u8> {
     let mut file = [0xa1b2_c3d4, 0x0002_0004, 0, 0, 0x4_0000, link].map(u32::to_be_bytes).concat();
     for frame in frames {
         file.extend([0, 0, frame.len() as u32, frame.len() as u32].map(u32::to_be_bytes).concat());
@@ -51,7 +51,7 @@ fn replay(folder: &Path, input: &str, output: &str) -> Command {
     command
 }
 
-fn padded(frames: &[Vec<u8>]) -> Vec<Vec<u8>> {
+pub fn padded(frames: &[Vec<u8>]) -> Vec<Vec<u8>> {
     frames.iter().map(|frame| Cable::padded(frame)).collect()
 }
 

@@ -1,4 +1,4 @@
-//! `ringfence flash`, on files and on loop devices that the tests make.
+//! `ringfence flash`, on files and on loop devices that the tests make; and `recording` on such devices.
 
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
@@ -7,7 +7,8 @@ use std::process::Command;
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
-use ringfence_tests::{Outcome, is_root_or_skip, ringfence, skip, tool};
+use ringfence_tests::recordings::Recording;
+use ringfence_tests::{Outcome, is_root_or_skip, pcapng, ringfence, skip, tool};
 
 use crate::disk::assert_sound_gpt;
 
@@ -142,4 +143,31 @@ fn a_mounted_disk_is_refused_even_when_forced() {
         }
     };
     std::thread::scope(|scope| scope.spawn(refuse_while_mounted).join().unwrap());
+}
+
+#[test]
+fn a_recorders_drive_has_the_same_guards_and_may_have_large_sectors() {
+    if !is_root_or_skip("a loop device") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let stick = used_stick(folder.path(), 8);
+    let recording = |verb: &str, device: &Path, flags: &[&str]| {
+        let mut command = ringfence();
+        command.current_dir(&folder).args(["recording", verb]).arg(device).args(flags);
+        command
+    };
+    let Some(device) = LoopDevice::attach(&stick, &["--sector-size", "4096"]) else { return };
+    recording("init", &device.0, &["--yes"]).fails_saying(&["every NVMe drive", "--force"]);
+    recording("init", &stick, &["--yes"]).fails_saying(&["in use by /dev/loop"]);
+    assert_untouched(&stick);
+    recording("init", &device.0, &["--yes", "--force"]).succeeds();
+    drop(device);
+
+    Recording::create(&stick, 8 << 20).add_many(0, 5, 10);
+    let Some(device) = LoopDevice::attach(&stick, &["--read-only"]) else { return };
+    recording("init", &device.0, &["--yes", "--force"]).fails_saying(&["write-protected"]);
+    recording("export", &device.0, &["-o", "stick-8"]).fails_saying(&["holds a recording"]);
+    recording("export", &device.0, &["-o", "out"]).succeeds();
+    assert_eq!(pcapng::read(&fs::read(folder.path().join("out")).unwrap()).frames.len(), 50);
 }

@@ -1,72 +1,19 @@
-//! `ringfence flash`: writes the USB disk to a stick.
-
-mod target;
+//! Overwrites parts of a disk: the question before, the writing, and the read-back after.
 
 use std::fs::File;
 use std::io::{self, BufRead, IsTerminal, Read};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
-use crate::disk::{self, Extent};
-use crate::{efi, payload, scratch, stdio};
-use target::Target;
+use crate::disk::Extent;
+use crate::stdio;
 
 const CHUNK: usize = 1 << 20;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// The whole stick, such as /dev/sdb, or an existing file that stands for one
-    device: PathBuf,
-
-    /// Do not ask before overwriting it
-    #[arg(short, long)]
-    yes: bool,
-
-    /// Allow a disk that is not removable. One that is mounted or in use is still refused
-    #[arg(long)]
-    force: bool,
-
-    #[command(flatten)]
-    payload: payload::Arguments,
-}
-
-pub fn run(arguments: Arguments) -> Result<()> {
-    let name = arguments.device.display();
-    ensure!(
-        !stdio::is_output(&arguments.device),
-        "standard output cannot be read back as a stick is; `ringfence image -o -` writes there"
-    );
-    let (payload, _) = arguments.payload.load("the stick", &arguments.device)?;
-    let target =
-        Target::claim(&arguments.device).with_context(|| format!("cannot flash {name}"))?;
-    stdio::say(format_args!("{name}: {}, {}", target.model, size_text(target.size)))
-        .context("nothing was written")?;
-    let needed = disk::size_for(&payload);
-    ensure!(target.size >= needed, "{name} is too small: {} are needed", size_text(needed));
-    ensure!(
-        target.removable || arguments.force,
-        "{name} is a fixed disk, not a stick; add --force if you mean to overwrite it"
-    );
-    let _scratch = scratch::folder()?;
-    let extents = disk::extents(&payload, target.size)?;
-    if !arguments.yes {
-        confirm(&name.to_string())?;
-    }
-    write(&target.file, &extents).with_context(|| format!("cannot write {name}"))?;
-    verify(&target.file, &extents)
-        .with_context(|| format!("{name} did not keep what was written; try another stick"))?;
-    stdio::say(format_args!(
-        "{name} is written and verified, with {}. Its configuration is {} on the RINGFENCE volume.",
-        efi::describe(&payload.image),
-        payload::CONFIG_NAME
-    ))
-    .with_context(|| format!("{name} is written and verified, but that could not be printed"))
-}
-
-fn confirm(name: &str) -> Result<()> {
+/// Asks whether the disk called `name` may be overwritten, and fails unless it may.
+pub fn confirm(name: &str) -> Result<()> {
     const LONGEST_ANSWER: u64 = 80;
     stdio::prompt(format_args!("Everything on {name} will be lost. Write to it? [y/N] "));
     let mut answer = Vec::new();
@@ -77,7 +24,8 @@ fn confirm(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn write(device: &File, extents: &[Extent]) -> Result<()> {
+/// Each extent is on the medium before the next is begun.
+pub fn write(device: &File, extents: &[Extent]) -> Result<()> {
     with_progress("writing", extents, |offset, bytes| {
         device.write_all_at(bytes, offset)?;
         // Each chunk is synced so that the progress shown is the stick's, not the page cache's.
@@ -85,7 +33,8 @@ fn write(device: &File, extents: &[Extent]) -> Result<()> {
     })
 }
 
-fn verify(device: &File, extents: &[Extent]) -> Result<()> {
+/// Reads the extents from the medium, past the page cache.
+pub fn verify(device: &File, extents: &[Extent]) -> Result<()> {
     posix_fadvise(device, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
     with_progress("reading back", extents, |offset, bytes| {
         let mut stored = vec![0; bytes.len()];
@@ -114,7 +63,7 @@ fn with_progress(
     Ok(())
 }
 
-fn size_text(bytes: u64) -> String {
+pub fn size_text(bytes: u64) -> String {
     let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
     match units.into_iter().find(|(shift, _)| bytes >> shift > 0) {
         Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64),

@@ -1,6 +1,6 @@
 //! Finds out what a path is, and whether anything else is using it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{ErrorKind, Seek, SeekFrom};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -9,8 +9,17 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::fcntl::OFlag;
 use nix::sys::stat::{major, minor};
 
-use crate::disk::SECTOR;
 use crate::sysfs::{attribute, entries, name};
+
+/// What differs between the commands that overwrite a disk.
+pub struct Purpose {
+    /// The advice for a path that leads nowhere.
+    pub if_missing: &'static str,
+    /// What is likely to hold a file's lock.
+    pub rival: &'static str,
+    /// The sizes of sector that will do, and the words that say so.
+    pub sectors: (&'static [u64], &'static str),
+}
 
 /// A device or file that nothing else uses, open for writing.
 pub struct Target {
@@ -21,16 +30,16 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn claim(path: &Path) -> Result<Self> {
-        let metadata = fs::metadata(path)
-            .context("`lsblk` lists the disks, and `ringfence image` makes a new file")?;
+    pub fn claim(path: &Path, purpose: &Purpose) -> Result<Self> {
+        let metadata = fs::metadata(path).context(purpose.if_missing)?;
         refuse_loop_backing(&fs::canonicalize(path)?)?;
         if metadata.is_file() {
             let file = open(path, OFlag::empty())?;
             // A file has no exclusive open. Where the file system has no locks either, go on without.
             ensure!(
                 !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
-                "it is in use by another program, such as a second `ringfence flash`; wait for that"
+                "it is in use by another program, such as {}; wait for that",
+                purpose.rival
             );
             return Ok(Self {
                 file,
@@ -41,10 +50,8 @@ impl Target {
         }
         ensure!(metadata.file_type().is_block_device(), "it is neither a disk nor a file");
 
-        let number = metadata.rdev();
-        let disk = fs::canonicalize(format!("/sys/dev/block/{}:{}", major(number), minor(number)))
-            .context("the kernel does not describe it in /sys")?;
-        refuse_unsuitable(&disk)?;
+        let disk = in_sysfs(&metadata)?;
+        refuse_unsuitable(&disk, purpose)?;
         refuse_mounted(&disk)?;
         // The kernel refuses an exclusive open of a disk that is mounted anywhere, swapped to, or in an array.
         let mut file = open(path, OFlag::O_EXCL)?;
@@ -67,16 +74,29 @@ fn open(path: &Path, flags: OFlag) -> Result<File> {
     }
 }
 
-fn refuse_unsuitable(disk: &Path) -> Result<()> {
+/// The folder in which the kernel describes a block device.
+pub fn in_sysfs(device: &Metadata) -> Result<PathBuf> {
+    let number = device.rdev();
+    fs::canonicalize(format!("/sys/dev/block/{}:{}", major(number), minor(number)))
+        .context("the kernel does not describe it in /sys")
+}
+
+pub fn refuse_partition(disk: &Path) -> Result<()> {
     if disk.join("partition").exists() {
         let whole = disk.parent().map(name).unwrap_or_default();
         bail!("it is a partition; name the whole disk, /dev/{whole}");
     }
+    Ok(())
+}
+
+fn refuse_unsuitable(disk: &Path, purpose: &Purpose) -> Result<()> {
+    refuse_partition(disk)?;
     ensure!(attribute(disk, "ro") != "1", "it is write-protected");
     let sector = attribute(disk, "queue/logical_block_size");
+    let (sizes, need) = purpose.sectors;
     ensure!(
-        sector == SECTOR.to_string(),
-        "its sectors have {sector} bytes, and the boot loaders need {SECTOR}"
+        sector.parse().is_ok_and(|size| sizes.contains(&size)),
+        "its sectors have {sector} bytes, and {need}"
     );
     Ok(())
 }
@@ -131,7 +151,7 @@ mod tests {
         let partition = sys.path().join("sdz/sdz1");
         fs::create_dir_all(&partition).unwrap();
         fs::write(partition.join("partition"), "1").unwrap();
-        let refusal = refuse_unsuitable(&partition).unwrap_err().to_string();
+        let refusal = refuse_partition(&partition).unwrap_err().to_string();
         assert_eq!(refusal, "it is a partition; name the whole disk, /dev/sdz");
     }
 }
