@@ -108,12 +108,15 @@ impl Controller {
         self.endpoint.wake().await?;
         self.registers = Some(self.endpoint.map_bar(0, DOORBELLS + PAGE)?);
         self.read(CAP)?;
-        match self.disable(self.timeout()).await {
-            Err(NvmeError::Stuck(..)) if self.endpoint.reset_function().await? => {
-                self.disable(self.timeout()).await
-            }
-            outcome => outcome,
+        let outcome = self.disable(self.timeout()).await;
+        let is_stuck = match outcome {
+            Ok(()) => self.read(CSTS)? & CSTS_FATAL != 0,
+            Err(ref error) => matches!(error, NvmeError::Stuck(..)),
+        };
+        if is_stuck && self.endpoint.reset_function().await? {
+            return self.disable(self.timeout()).await;
         }
+        outcome
     }
 
     /// Asks the drive to end its transfers, whatever state it is in.
@@ -197,7 +200,7 @@ impl Controller {
         for id in ids.into_iter().take(MOST_NAMESPACES) {
             match self.identify(Subject::Namespace, id).await {
                 Ok(answer) => found.extend(Namespace::read(id, &answer)),
-                Err(NvmeError::Failed(..)) => {}
+                Err(NvmeError::Failed(_, status)) if !status.may_pass() => {}
                 Err(error) => return Err(error),
             }
         }

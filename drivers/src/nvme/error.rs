@@ -48,12 +48,29 @@ impl From<PciError> for NvmeError {
 
 /// The type and code of a failed command. It prints with a remedy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status(pub(super) u16);
+pub struct Status {
+    code: u16,
+    may_be_retried: bool,
+}
+
+impl Status {
+    /// Reads a completion's status (Linux `NVME_SCT_SC_MASK` and `NVME_STATUS_DNR`).
+    pub(super) fn outcome(field: u16) -> Result<(), Self> {
+        let (code, may_be_retried) = (field & 0x7ff, field & 0x4000 == 0);
+        if code == 0 { Ok(()) } else { Err(Self { code, may_be_retried }) }
+    }
+
+    /// Whether the same command may work a little later, as while a drive recovers from a power cut.
+    /// That excludes a wrong opcode, field or namespace, and errors of the medium.
+    pub fn may_pass(self) -> bool {
+        self.may_be_retried && !matches!(self.code, 0x01 | 0x02 | 0x0b | 0x200..0x300)
+    }
+}
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Linux `NVME_SC_*`.
-        let advice = match self.0 {
+        let advice = match self.code {
             0x020 | 0x182 => {
                 ", read-only; lift its write protection, or replace it if it is worn out"
             }
@@ -61,6 +78,6 @@ impl fmt::Display for Status {
             0x286 => ", access denied; unlock it, or turn its self-encryption off",
             _ => "; check it with `nvme smart-log` under Linux",
         };
-        write!(f, "status {:#x}{advice}", self.0)
+        write!(f, "status {:#x}{advice}", self.code)
     }
 }

@@ -9,9 +9,10 @@ use alloc::collections::VecDeque;
 use core::time::Duration;
 use ringfence_base::{DeviceWrites, Iova, Pool, Register, SendBuffer};
 
-/// Each tag has a list of this size, for the pages of its command but the first.
-const LIST_BYTES: usize = 512;
-const LARGEST_COMMAND: usize = LIST_BYTES / size_of::<u64>() * PAGE;
+const LARGEST_COMMAND: usize = 256 << 10;
+/// Each tag has a list for the pages of its command but the first. It is half full at most, since
+/// some drives take the last word of a page for a link to another list, whatever it is.
+const LIST_BYTES: usize = 2 * size_of::<u64>() * (LARGEST_COMMAND / PAGE);
 
 /// The memory of a transfer as the drive sees it: up to three runs of bytes. The first starts at a
 /// multiple of four, and where two meet, each is at the edge of a page.

@@ -13,7 +13,6 @@ const COMPLETION_SIZE: usize = 16;
 const LAST_WORD: usize = 12;
 const PHASE: u32 = 1 << 16;
 const STATUS_SHIFT: u32 = 17;
-const TYPE_AND_CODE: u32 = 0x7ff;
 /// As long as Linux gives a command (`nvme_io_timeout`).
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -113,8 +112,7 @@ impl Queue {
             let (holder, _) = holder.ok_or(NvmeError::FalseCompletion(word as u16))?;
             (self.head, self.free) = ((self.head + 1) % self.entries, self.free | 1 << number);
             self.phase ^= if self.head == 0 { PHASE } else { 0 };
-            let status = (word >> STATUS_SHIFT & TYPE_AND_CODE) as u16;
-            each(holder, if status == 0 { Ok(()) } else { Err(Status(status)) });
+            each(holder, Status::outcome((word >> STATUS_SHIFT) as u16));
         }
         if self.free != free_before {
             self.doorbells.iter().for_each(|[_, head]| head.write(self.head as u32));

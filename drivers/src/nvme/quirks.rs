@@ -1,7 +1,7 @@
 //! Drives that depart from the specification, by vendor and device (Linux `nvme_id_table`).
 //!
-//! What costs other drives nothing is done for all: lists of pages are aligned to 512 bytes, and
-//! the queue has medium priority. No domain has addresses beyond 48 bits.
+//! What costs other drives nothing is done for all: lists of pages are aligned to 512 bytes and
+//! end short of their page, and the queue has medium priority. No domain has addresses beyond 48 bits.
 
 use core::time::Duration;
 

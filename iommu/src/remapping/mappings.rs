@@ -70,7 +70,10 @@ impl Mappings {
         let page_size =
             self.page_size_for(physical, len).ok_or(Error::BadPages { physical, len })?;
         let access = if self.options.read_write { Access::ReadWrite } else { access };
-        if access != Access::Write && !self.forces_snooping {
+        // Large pages that the devices can read already, as the IOTLB probe's, take seconds to flush.
+        let is_same = |it: &Grant| (it.physical, it.len, it.access) == (physical, len, access);
+        let is_alias = || page_size > PageSize::Size4K && self.grants.values().any(is_same);
+        if access != Access::Write && !self.forces_snooping && !is_alias() {
             // The zeroes may still be in the CPU's caches, and the memory hold what the heap left.
             self.platform.flush(block, 0, block.size());
         }

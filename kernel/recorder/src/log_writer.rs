@@ -10,7 +10,7 @@ use ringfence_recording::{BLOCK, Checkpoint, Header, LONGEST_RECORD};
 /// With the tenth of a second for which a record stays open, this leaves a drive most of a second.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(200);
 /// How much of the oldest end each checkpoint gives up in advance, so that writing need not wait for
-/// the next. It also bounds what a restart reads.
+/// the next.
 const RESERVE_SHARE: u64 = 16;
 const MOST_RESERVE: u64 = 256 << 20;
 

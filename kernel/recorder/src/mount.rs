@@ -3,9 +3,17 @@
 use crate::reader::Reader;
 use alloc::format;
 use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::time::Duration;
 use ringfence_base::Clock;
-use ringfence_drivers::nvme::{Controller, Extents, Io, Namespace, NvmeError};
+use ringfence_drivers::nvme::{Controller, Extents, Io, Namespace, NvmeError, Status};
 use ringfence_recording::{BLOCK, Checkpoint, FRONT_BYTES, Label, LabelError, SMALLEST_DRIVE};
+
+/// After a power cut a drive may call itself ready, and refuse reads until it has put itself in order.
+const NOT_READY_PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// Several seconds of the fastest drive. A hostile one could make up records for ever.
+const LONGEST_TAIL: u64 = 16 << 30;
 
 /// Why a drive that works must not be written to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,9 +45,7 @@ pub async fn find_label(
             }
         };
         io.choose(namespace);
-        let mut front = alloc::vec![0; FRONT_BYTES];
-        let front = reader.read((io, clock), Extents::at(0, FRONT_BYTES), &mut front).await?;
-        match front.map(Checkpoint::of_prepared) {
+        match read_front((io, clock), reader).await?.map(|front| Checkpoint::of_prepared(&front)) {
             Ok(Ok(found)) if found.label.drive_bytes() <= namespace.bytes => {
                 return Ok(Ok((namespace, found)));
             }
@@ -65,26 +71,45 @@ pub async fn find_label(
     }))))
 }
 
+/// The label must be read. A checkpoint that cannot be, as after a power cut in its write, counts
+/// as zeros: the other then holds, and the next write mends the block.
+async fn read_front(
+    (io, clock): (&mut Io, &Clock),
+    reader: &Reader,
+) -> Result<Result<Vec<u8>, Status>, NvmeError> {
+    let (mut front, deadline) = (alloc::vec![0; FRONT_BYTES], clock.now() + NOT_READY_PATIENCE);
+    for (offset, block) in (0..).step_by(BLOCK).zip(front.chunks_mut(BLOCK)) {
+        while let Err(status) = reader.read((io, clock), Extents::at(offset, BLOCK), block).await? {
+            match (status.may_pass(), offset) {
+                (true, _) if clock.now() < deadline => clock.sleep(RETRY_INTERVAL).await,
+                (true, _) | (false, 0) => return Ok(Err(status)),
+                (false, _) => {
+                    block.fill(0);
+                    break;
+                }
+            }
+        }
+    }
+    Ok(Ok(front))
+}
+
 /// Moves `checkpoint` past the good records that follow its head. `scratch` holds the longest.
 pub async fn roll_forward(
     (io, clock): (&mut Io, &Clock),
     (reader, scratch): (&Reader, &mut [u8]),
     mut checkpoint: Checkpoint,
 ) -> Result<Checkpoint, NvmeError> {
-    // A hostile drive could make up records for ever.
-    let (label, lap_ends) = (checkpoint.label, checkpoint.head + checkpoint.label.ring);
-    while checkpoint.head < lap_ends {
+    let (label, end) =
+        (checkpoint.label, checkpoint.head + checkpoint.label.ring.min(LONGEST_TAIL));
+    while checkpoint.head < end {
         let block =
             reader.read((io, clock), extents_of(&label, checkpoint.head, BLOCK), scratch).await?;
         let Some(header) = block.ok().and_then(|block| checkpoint.next_header(block)) else {
             break;
         };
         let extents = extents_of(&label, header.position, header.bytes());
-        if !reader
-            .read((io, clock), extents, scratch)
-            .await?
-            .is_ok_and(|it| header.payload(it).is_some())
-        {
+        let record = reader.read((io, clock), extents, scratch).await?;
+        if !record.is_ok_and(|record| header.payload(record).is_some()) {
             break;
         }
         checkpoint.follow(&header);

@@ -19,6 +19,7 @@ use ringfence_recording::{BLOCK, Buffer, Checkpoint, Collector, Filled, Header};
 const MOST_WRITES: usize = 16;
 /// A bad block costs one record. A drive that fails this many in a row is reset.
 const MOST_FAILURES: u32 = 16;
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// A record waits this long for a drive that is not recording, and its frames then count as missed.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// A larger change of the epoch means that the clock was set.
@@ -56,6 +57,7 @@ pub struct Recorder {
     log: Option<LogWriter>,
     writes: VecDeque<Write>,
     failures: u32,
+    warn_at: Duration,
     /// The number that the recording gives the next frame. Missed ones leave gaps.
     next_frame: u64,
     epoch: u64,
@@ -82,6 +84,7 @@ impl Recorder {
             log: None,
             writes,
             failures: 0,
+            warn_at: Duration::ZERO,
             next_frame: 0,
             epoch: 0,
             ends_at: u64::MAX,
@@ -171,7 +174,7 @@ impl Recorder {
     /// Does what can be done at once, on a drive that it has [resumed](Self::resume) on.
     pub fn step(&mut self, io: &mut Io, now: Duration) -> Result<(), Error> {
         io.poll(now)?;
-        self.end_writes(io)?;
+        self.end_writes(io, now)?;
         self.start_writes(io)?;
         let (Some(log), Some(drive)) = (&mut self.log, &mut self.drive) else { return Ok(()) };
         let written = self.writes.front().map_or(log.end(self.next_frame), |write| write.before);
@@ -181,7 +184,7 @@ impl Recorder {
     }
 
     /// Writes end in the order of the log, so that all before a checkpoint's head are over.
-    fn end_writes(&mut self, io: &mut Io) -> Result<(), Error> {
+    fn end_writes(&mut self, io: &mut Io, now: Duration) -> Result<(), Error> {
         while let Some(outcome) = self.writes.front().and_then(|write| io.take(write.ticket)) {
             let write = self.writes.pop_front().expect("it was just seen");
             let (frames, bytes) = (u64::from(write.header.frames), write.header.bytes());
@@ -195,7 +198,10 @@ impl Recorder {
             self.release(write)?;
             match outcome.map_err(|status| NvmeError::Failed("write a record", status)) {
                 Err(error) if self.failures >= MOST_FAILURES => return Err(error.into()),
-                Err(error) if self.failures == 1 => log::warn!("record: {error}"),
+                Err(error) if now >= self.warn_at => {
+                    log::warn!("record: {error}");
+                    self.warn_at = now + WARNING_INTERVAL;
+                }
                 _ => {}
             }
         }

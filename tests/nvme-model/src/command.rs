@@ -18,6 +18,7 @@ pub(crate) mod status {
     pub const SEQUENCE_ERROR: u16 = 0x0c;
     pub const INVALID_PRP_OFFSET: u16 = 0x13;
     pub const OUT_OF_RANGE: u16 = 0x80;
+    pub const NAMESPACE_NOT_READY: u16 = 0x82;
     pub const INVALID_COMPLETION_QUEUE: u16 = 0x100;
     pub const INVALID_QUEUE_ID: u16 = 0x101;
     pub const INVALID_QUEUE_SIZE: u16 = 0x102;

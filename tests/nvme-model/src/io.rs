@@ -45,6 +45,9 @@ impl Drive {
         let (apart, pointer) = (namespace.metadata > 0 && !namespace.extended, command.qword(4));
         let what = "MPTR must be set if, and only if, the format has separate metadata";
         self.referee.require(apart == (pointer != 0), Rule::Metadata, INVALID_FIELD, what)?;
+        if opcode == READ && self.suffers(Failure::MediumNotReady) {
+            return Err(NAMESPACE_NOT_READY);
+        }
         let fails = self.failures.iter().any(|failure| match (*failure, opcode) {
             (Failure::BadWrite(bad), WRITE) | (Failure::BadRead(bad), READ) => {
                 (first..first + count).contains(&bad)

@@ -40,6 +40,10 @@ pub(crate) fn walk(
     while left > 0 {
         let list = aligned(referee, next, alignment, "the PRP list")?;
         let (needed, room) = (left.div_ceil(page), (page - list % page) / 8);
+        if needed == room {
+            // Some drives follow that word as a link (Linux's NVME_QUIRK_DMAPOOL_ALIGN_512).
+            referee.flag(Rule::Prp, format!("the PRP list at {list:#x} ends with its page"));
+        }
         let mut bytes = vec![0; 8 * needed.min(room) as usize];
         delay += dma.delay(list, bytes.len());
         if !dma.read(list, &mut bytes) {

@@ -17,6 +17,8 @@ pub enum Failure {
     BadWrite(u64),
     /// A Read that covers this block ends in status 0x281.
     BadRead(u64),
+    /// Every Read ends in status 0x82, Namespace Not Ready, which may be retried.
+    MediumNotReady,
     /// Every Flush ends in status 0x06, and makes nothing durable.
     FlushFails,
     /// CSTS.CFS is set and all work stops. Once mended, it still takes a reset.

@@ -125,3 +125,38 @@ fn a_restart_is_not_held_up_for_ever() {
         assert!(rig.run_until(35 * SECOND, |rig| rig.appliance().prepare_restart()));
     }
 }
+
+#[test]
+fn scattered_bad_blocks_do_not_fill_the_log() {
+    let mut rig = recording(usual_drive(), RECORD);
+    (0..5).for_each(|index| rig.drive().inject(Failure::BadWrite(200 + 1100 * index)));
+    carry(&mut rig, &numbered(0..300, 9000));
+    assert_eq!(assert_accounted_for(&mut rig, 300).absent, 5 * 28);
+    assert_eq!(rig.log().matches("failed to write a record").count(), 1);
+}
+
+#[test]
+fn a_checkpoint_that_cannot_be_read_costs_nothing() {
+    for block in [4096 / 512, 8192 / 512] {
+        let mut rig = recording(usual_drive(), RECORD);
+        carry(&mut rig, &numbered(0..3, 60));
+        rig.run_for(SECOND);
+        let mut drive = rig.into_drive();
+        drive.inject(Failure::BadRead(block));
+        let mut rig = recording(drive, RECORD);
+        carry(&mut rig, &numbered(3..4, 60));
+        assert_eq!(after_a_second(&mut rig).numbers(), [0, 1, 2, 3]);
+    }
+}
+
+#[test]
+fn a_drive_that_refuses_reads_for_a_while_is_given_time() {
+    let mut drive = usual_drive();
+    drive.inject(Failure::MediumNotReady);
+    let mut rig = forwarding(IommuKind::Vtd, drive, RECORD);
+    rig.run_for(20 * SECOND);
+    rig.drive().mend(Failure::MediumNotReady);
+    rig.run_for(SECOND);
+    let status = status(&mut rig);
+    assert_eq!((status.state, status.resets), ("recording", 0));
+}

@@ -13,6 +13,8 @@ use rtrb::{Consumer, Producer, RingBuffer};
 
 /// A record that is not full is handed over at this age, in nanoseconds.
 const LONGEST_OPEN: u64 = 100_000_000;
+/// The same while the drive is behind, since small records would only add to its work.
+const LONGEST_OPEN_WHILE_BEHIND: u64 = 2_000_000_000;
 
 /// Room for the [longest record](crate::LONGEST_RECORD).
 pub struct Buffer {
@@ -93,9 +95,9 @@ impl Filler {
     /// Call it about every millisecond, with the clock that stamps the frames.
     pub fn tend(&mut self, now: u64) {
         self.take_back();
-        // While the drive is behind, a small record would only add to its work.
-        let is_due = |open: &Filled| now.saturating_sub(open.draft.first_time()) >= LONGEST_OPEN;
-        if self.spare.len() + 1 == self.buffers && self.open.as_ref().is_some_and(is_due) {
+        let is_behind = self.spare.len() + 1 < self.buffers;
+        let age = self.open.as_ref().map_or(0, |open| now.saturating_sub(open.draft.first_time()));
+        if age >= if is_behind { LONGEST_OPEN_WHILE_BEHIND } else { LONGEST_OPEN } {
             self.hand_over();
         }
         let horizon = self.open.as_ref().map_or(now, |open| open.draft.first_time());

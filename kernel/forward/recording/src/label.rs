@@ -142,9 +142,13 @@ impl Checkpoint {
     /// The same, of a drive that the box may write to.
     pub fn of_prepared(front: &[u8]) -> Result<Self, LabelError> {
         let label = Label::read(front)?;
-        // A blocked write leaves zeros. Anything else is another program's, as md's superblock is.
-        let is_ours =
-            |block: &[u8]| block.starts_with(CHECKPOINT_MAGIC) || block.iter().all(|&it| it == 0);
+        // A blocked write leaves zeros, and an erased block may read as ones. What has no trace of
+        // a checkpoint besides is another program's, as md's superblock is.
+        let is_ours = |block: &[u8]| {
+            block.starts_with(CHECKPOINT_MAGIC)
+                || block.get(4..12) == Some(&label.id.to_le_bytes())
+                || [0, 0xff].iter().any(|blank| block.iter().all(|byte| byte == blank))
+        };
         let is_untouched = front.chunks(BLOCK).skip(1).take(2).all(is_ours);
         Self::latest(front, Some(label)).filter(|_| is_untouched).ok_or(LabelError::Damaged)
     }

@@ -117,10 +117,12 @@ fn only_an_untouched_front_counts_as_prepared() {
     assert_eq!(after(&|_| {}), Ok(1));
     assert_eq!(after(&|it| it[2 * BLOCK..].fill(0)), Ok(0));
     assert_eq!(after(&|it| it[2 * BLOCK + 30] ^= 1), Ok(0));
+    assert_eq!(after(&|it| it[2 * BLOCK] ^= 1), Ok(0));
+    assert_eq!(after(&|it| it[BLOCK..2 * BLOCK].fill(0xff)), Ok(1));
     assert_eq!(after(&|it| it.fill(0)), Err(LabelError::Unprepared));
     // A partition table keeps the first 440 bytes, and md's superblock starts at 4 KiB.
     assert_eq!(after(&|it| it[510..512].copy_from_slice(&[0x55, 0xaa])), Err(LabelError::Damaged));
-    assert_eq!(after(&|it| it[BLOCK..BLOCK + 4].fill(0xfc)), Err(LabelError::Damaged));
+    assert_eq!(after(&|it| it[BLOCK..BLOCK + 256].fill(0xfc)), Err(LabelError::Damaged));
     assert_eq!(after(&|it| it[BLOCK..].fill(0)), Err(LabelError::Damaged));
     let newer = |it: &mut [u8]| fields::seal(&mut it[..BLOCK], &[b"RINGFENCE RECORD", &[2]]);
     assert_eq!(after(&newer), Err(LabelError::Version(2)));

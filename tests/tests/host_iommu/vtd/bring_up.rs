@@ -184,3 +184,19 @@ fn a_table_that_linux_accepts_is_used_with_a_warning() {
         assert_says(&iommu.weaknesses(), &["DMAR table", words]);
     }
 }
+
+/// The IOTLB probe maps one gibibyte hundreds of times, and a flush of that takes a second.
+#[test]
+fn without_snoop_control_a_large_page_is_flushed_for_its_first_address_only() {
+    const LARGE: usize = 2 << 20;
+    let unit = units::MADE_UP.into_iter().find(|(_, unit)| !unit.snoop_control()).unwrap().1;
+    let (bench, iommu) = Bench::running(Layout::desktop(unit));
+    let domain = iommu.domain(&[PORT_A], Default::default()).unwrap();
+    let pages = [(); 2].map(|()| bench.memory.allocate(LARGE, LARGE));
+    for page in [0, 0, 1, 0] {
+        domain.mapper().map(&pages[page], ringfence_base::Access::Read).unwrap();
+    }
+    let flushes = bench.flushes.lock().unwrap();
+    let large = flushes.ranges.iter().filter(|range| range.end - range.start == LARGE as u64);
+    assert!(large.map(|range| range.start).eq(pages.iter().map(|page| page.physical())));
+}
