@@ -4,6 +4,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt::{self, Display, Formatter};
+use ringfence_types::Decimal;
 
 use crate::Latency;
 
@@ -96,14 +97,14 @@ impl Throughput {
 
 impl Display for Throughput {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mbps = self.bits_per_second() as f64 / 1e6;
-        let share = self.line_rate.map(|line| 100.0 * self.rate as f64 / line as f64);
-        let share = share.map_or("-".into(), |share| format!("{share:.1}%"));
+        let mbps = Decimal::micro(self.bits_per_second());
+        let share = self.line_rate.and_then(|line| (100_000 * self.rate).checked_div(line));
+        let share = share.map_or("-".into(), |share| format!("{:.1}%", Decimal::milli(share)));
         write!(f, "{:5} {:9} {mbps:8.1} {share:>7}", self.size, self.rate)?;
         match self.latency_ns {
             Some((least, Latency { p50, p99, max, .. })) => [least, p50, p99, max]
                 .iter()
-                .try_for_each(|ns| write!(f, " {:8.1}", *ns as f64 / 1e3))?,
+                .try_for_each(|ns| write!(f, " {:8.1}", Decimal::milli(*ns)))?,
             None => (0..4).try_for_each(|_| write!(f, " {:>8}", "-"))?,
         }
         match self.limit {
@@ -164,7 +165,7 @@ impl Rfc2544 {
             (Some(problem), _) => format!("RFC 2544 failed: {problem}"),
             (None, Some(progress)) => format!("RFC 2544 running: {progress}"),
             (None, None) => {
-                let seconds = f64::from(self.trial_ms) / 1e3;
+                let seconds = Decimal::milli(self.trial_ms.into());
                 let link = self.mbps.map(|mbps| format!(" at {mbps} Mbit/s")).unwrap_or_default();
                 format!("RFC 2544 finished: trials of {seconds} s, one way{link}")
             }

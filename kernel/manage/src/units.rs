@@ -3,6 +3,7 @@
 use alloc::format;
 use alloc::string::String;
 use core::time::Duration;
+use ringfence_types::Decimal;
 
 use crate::LinkStatus;
 
@@ -42,7 +43,7 @@ pub(crate) fn link(link: LinkStatus) -> String {
         _ if !link.up => "down".into(),
         0 => "up".into(),
         mbps @ 1..1000 => format!("up {mbps}M"),
-        mbps => format!("up {}G", f64::from(mbps) / 1000.0),
+        mbps => format!("up {}G", Decimal::milli(mbps.into())),
     }
 }
 

@@ -6,6 +6,7 @@
 extern crate alloc;
 
 mod address;
+mod decimal;
 #[doc(hidden)]
 pub mod few;
 mod frames;
@@ -15,6 +16,8 @@ mod page;
 mod ranges;
 
 pub use address::{MacAddress, PciAddress};
+#[doc(hidden)]
+pub use decimal::Decimal;
 pub use frames::{
     BatchCount, FrameCount, LARGEST_BATCH, LONGEST_FRAME, PADDED_LEN, SHORTEST_FRAME,
 };

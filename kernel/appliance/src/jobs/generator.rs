@@ -11,7 +11,7 @@ use ringfence_config::Config;
 use ringfence_forward::policy::probe::{self, Pacer};
 use ringfence_forward::{Generator, Measurement, Stream, StreamAddresses, Watch};
 use ringfence_manage::{GeneratorPace, GeneratorStatus, Latency, Status};
-use ringfence_types::MacAddress;
+use ringfence_types::{Decimal, MacAddress};
 
 const BROADCAST: MacAddress = MacAddress([0xff; 6]);
 
@@ -99,7 +99,7 @@ impl Job for GeneratorJob {
                 latency_ns,
                 ..
             } = self.status();
-            let mpps = frames_per_second as f64 / 1e6;
+            let mpps = Decimal::micro(frames_per_second);
             log::info!(
                 "generator: finished: sent {sent}, received {received}, lost {lost}, reordered {reordered}, \
                  {mpps:.6} Mpps; {latency_ns}"

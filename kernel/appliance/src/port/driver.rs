@@ -11,7 +11,7 @@ use core::time::Duration;
 use ringfence_base::{Clock, DmaPermit};
 use ringfence_drivers::nic::{HostError, Link, Nic, NicError};
 use ringfence_forward::QueuePhase;
-use ringfence_types::MacAddress;
+use ringfence_types::{Decimal, MacAddress};
 
 pub(super) const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// A port that has just started is watched more closely, so that it forwards as soon as it has link.
@@ -41,7 +41,7 @@ pub(crate) fn describe_link(link: Link) -> String {
         _ if !link.up => "down".into(),
         0 => "up".into(),
         mbps @ ..1000 => format!("up, {mbps} Mbit/s"),
-        mbps => format!("up, {} Gbit/s", f64::from(mbps) / 1000.0),
+        mbps => format!("up, {} Gbit/s", Decimal::milli(mbps.into())),
     }
 }
 

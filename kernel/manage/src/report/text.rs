@@ -6,6 +6,7 @@ use alloc::{format, vec};
 use core::fmt::{Error, Result, Write};
 
 use ringfence_config::FullConfig;
+use ringfence_types::Decimal;
 
 use super::{Part, Snapshot, disks, since, tally};
 use crate::escape::Printable;
@@ -171,7 +172,7 @@ pub(crate) fn generator(snapshot: &Snapshot) -> Vec<String> {
     };
     let GeneratorStatus { sent, received, lost, reordered, frames_per_second: rate, .. } = status;
     let state = if status.finished { "finished" } else { "running" };
-    let mpps = format!("{:.6} Mpps", *rate as f64 / 1e6);
+    let mpps = format!("{:.6} Mpps", Decimal::micro(*rate));
     let mut lines = vec![
         format!(
             "generator {state}: sent {sent}, received {received}, lost {lost}, reordered {reordered}"
