@@ -100,7 +100,9 @@ impl Work {
                 generates: generator.is_some(),
             },
             _ if arguments.vfio.is_some() => Self::Watch,
-            (None, Some(generator)) => Self::Loop { is_finite: generator.frames.is_some() },
+            (None, Some(generator)) => {
+                Self::Loop { is_finite: generator.frames.is_some() || full.rfc2544.is_some() }
+            }
             (None, None) if flags.is_attended() || flags.ports.is_some() => Self::Trickle,
             (None, None) => Self::Demonstrate { window, longest: longest_test_frame(config) },
         })
@@ -176,7 +178,7 @@ impl Work {
     }
 }
 
-/// Follows a generator that has a number of frames to send.
+/// Follows a generator that has a number of frames to send, or a search to make.
 struct Trial<'l> {
     lab: &'l Lab,
     sent: Option<u64>,
@@ -189,7 +191,13 @@ impl Trial<'_> {
         /// Each answer takes the box's one CPU from the generator for a moment.
         const POLL: Duration = Duration::from_millis(500);
         thread::sleep(POLL);
-        let report = &self.lab.console().status()?["generator"];
+        let status = self.lab.console().status()?;
+        let (report, search) = (&status["generator"], &status["rfc2544"]);
+        // A search rests between its trials, and has deadlines of its own.
+        if search.is_object() {
+            ensure!(search["problem"].is_null(), "the search has failed: {}", search["problem"]);
+            return Ok(search["finished"] == true);
+        }
         if report["sent"].as_u64() != self.sent {
             (self.sent, self.since) = (report["sent"].as_u64(), Instant::now());
         }

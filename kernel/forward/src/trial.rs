@@ -9,11 +9,14 @@ use crate::policy::probe::{Arrival, HEADER_LEN, Histogram, Latency, Pacer, Probe
 use crate::queue::{BufferedReceiver, BufferedTransmitter, Geometry};
 use core::time::Duration;
 use ringfence_base::Clock;
-use ringfence_queues::LARGEST_BATCH;
+use ringfence_queues::{Frame, LARGEST_BATCH};
 use ringfence_types::MacAddress;
 
 /// A trial has not kept its pace once it has fallen behind by one part in so many.
 const PACE_TOLERANCE: u64 = 1000;
+/// The same for stalls. Firmware that takes every core for a millisecond now and then would
+/// otherwise leave no trial standing.
+const STALL_TOLERANCE: u64 = 33;
 /// A card that keeps up may still hold this many segments, since it gives them back in batches.
 const UNREPORTED: u32 = 96;
 const SMALLEST_BUFFER: u32 = 1024;
@@ -41,7 +44,9 @@ pub struct TrialCounts {
     number: u32,
     /// Frames given to the card. A trial that loses its pace or a link stops short.
     pub sent: u64,
-    /// Those that came back in time and at their length, each counted once.
+    /// How many more the nominal rate would have sent in the same time.
+    pub forgone: u64,
+    /// The frames that came back in time and at their length, each counted once.
     pub received: u64,
     /// Those of them that came after a later one.
     pub reordered: u64,
@@ -152,8 +157,10 @@ impl TrialLane {
         let Trial { is_backwards, addresses: [source, destination], size, .. } = self.trial;
         let (sent_ns, first) = (self.clock.nanoseconds(), self.pacer.sent());
         let due = self.pacer.due(sent_ns, self.batch_size);
-        let is_void =
-            self.pacer.forgone() > self.trial.frames / PACE_TOLERANCE || self.latest.lost_link;
+        let [behind, stalled] = self.pacer.forgone();
+        let is_void = behind > self.trial.frames / PACE_TOLERANCE
+            || stalled > self.trial.frames / STALL_TOLERANCE
+            || self.latest.lost_link;
         let transmitter = &mut self.transmitters[usize::from(is_backwards)];
         transmitter.begin();
         if !is_void && transmitter.pending() <= self.backlog_limit {
@@ -167,7 +174,7 @@ impl TrialLane {
             }
             transmitter.flush();
         }
-        self.latest.sent = self.pacer.sent();
+        (self.latest.sent, self.latest.forgone) = (self.pacer.sent(), behind + stalled);
         if is_void || self.pacer.is_finished() {
             self.deadline_ns = Some(sent_ns + self.trial.wait.as_nanos() as u64);
         }
@@ -191,6 +198,11 @@ impl TrialLane {
             }
         }
         self.receiver.finish(taken);
+        // A batch is also short at the end of the ring, and where a frame has several buffers.
+        let is_short = (taken.frames as usize) < self.batch_size;
+        if is_short && self.receiver.receiver.peek(&mut [Frame::default()]).is_empty() {
+            self.unbroken = 0;
+        }
         taken.frames
     }
 

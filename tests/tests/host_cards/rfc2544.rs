@@ -184,18 +184,21 @@ fn each_standard_size_finds_the_devices_limit_in_frames_or_in_bits() {
         let (least, rest) = result.latency_ns.unwrap();
         assert!((delay + service..delay + service + 30_000).contains(&least), "{result:?}");
         assert!([least, rest.p50, rest.p99, rest.max, delay + 24 * service + 40_000].is_sorted());
-        assert_logged(&bench.rig, &format!("\n{result}\n"));
+        assert_logged(&bench.rig, &format!("generator: {result}\n"));
     }
     assert_logged(&bench.rig, "RFC 2544 finished: trials of 0.03 s, one way at 10000 Mbit/s");
+    println!("{}", Vec::from_iter(findings.lines()).join("\n"));
     let totals = bench.rig.status().generator.unwrap();
     assert!(totals.finished && totals.lost > 0 && totals.sent == totals.received + totals.lost);
 }
 
 #[test]
 fn a_cable_carries_the_line_rate_of_the_slower_link_unless_the_ceiling_is_lower() {
-    for (keys, rate, limit) in
-        [("", 81_274, RateLimit::LineRate), ("rate = 50_000", 50_000, RateLimit::Ceiling)]
-    {
+    for (keys, rate, limit) in [
+        ("", 81_241, RateLimit::LineRate),
+        ("rate = 81_260", 81_241, RateLimit::LineRate),
+        ("rate = 50_000", 50_000, RateLimit::Ceiling),
+    ] {
         let mut card = card(Variant::X540);
         card.port(1).set_partner_speeds(&[1000]);
         (0..2).for_each(|port| card.port(port).set_wire_timed(true));
@@ -203,6 +206,16 @@ fn a_cable_carries_the_line_rate_of_the_slower_link_unless_the_ceiling_is_lower(
         let result = Bench::on(card, Device::cable(), "", &keys).only_result(|_| {});
         assert_eq!((result.rate, result.limit, result.note()), (rate, limit, None));
     }
+}
+
+#[test]
+fn a_device_at_wire_speed_reaches_line_rate_though_its_clock_is_200_ppm_slower() {
+    let mut card = card(Variant::X540);
+    card.port(1).set_partner_speeds(&[1000]);
+    let device = Device { queue: 2, ..Device::limited_to(81_274 - 16) };
+    let result = Bench::on(card, device, "", "sizes = 1518; trial_ms = 150").only_result(|_| {});
+    assert_eq!(result.limit, RateLimit::LineRate, "{result:?}");
+    assert!(result.to_string().contains(" 100.0% "), "{result}");
 }
 
 #[test]
@@ -296,13 +309,56 @@ fn frames_that_its_own_port_drops_are_not_blamed_on_the_device() {
 }
 
 #[test]
-fn a_stall_is_not_caught_up_in_a_burst_and_its_trial_is_run_again() {
-    for stall in [500 * MICROSECOND, 40 * SECOND] {
+fn a_buffer_as_long_as_the_longest_size_takes_its_frames() {
+    let keys = "sizes = 256; rate = 10_000; trial_ms = 2";
+    let mut bench = Bench::on(card(Variant::I82599), Device::cable(), "buffer = 256", keys);
+    assert_eq!(bench.only_result(|_| {}).limit, RateLimit::Ceiling);
+}
+
+#[test]
+fn loss_in_the_device_is_the_devices_though_the_trial_also_lost_its_pace() {
+    let device =
+        Device::cable().with(|_, it| Vec::from_iter((sequence_of(&it) != 5).then_some(it)));
+    let mut bench = Bench::new(device, "sizes = 64; rate = 100_000; trial_ms = 20");
+    bench.result_after(1000, |bench| bench.rig.stall(5 * MILLISECOND));
+    assert_logged(&bench.rig, "at 100000 frames/s for 0.02 s: frames were lost; sent 99");
+    assert!(!bench.rig.log().contains("could not keep the pace"));
+}
+
+#[test]
+fn periodic_stalls_lower_the_reported_rate_by_their_share_and_void_no_trial() {
+    let mut bench = Bench::new(Device::cable(), "sizes = 64; rate = 100_000; trial_ms = 100");
+    // Two stalls of a millisecond fall within the trial's 10,000 frames.
+    let mut next = 4000;
+    let result = bench.only_result(|bench| {
+        if bench.rig.port(0).counts().transmitted >= next {
+            next += 4000;
+            bench.rig.stall(MILLISECOND);
+        }
+    });
+    assert_eq!(result.limit, RateLimit::Ceiling, "{result:?}");
+    assert!(result.rate.abs_diff(100_000 * 100 / 102) < 30, "{result:?}");
+    assert_logged(&bench.rig, &format!("received 10000, offered {} frames/s", result.rate));
+    assert!(!bench.rig.log().contains("could not keep the pace"));
+}
+
+#[test]
+fn no_burst_follows_a_stall_so_a_shallow_queue_loses_nothing() {
+    let device = Device { queue: 4, ..Device::limited_to(125_000) };
+    let mut bench = Bench::new(device, "sizes = 64; rate = 100_000; trial_ms = 50");
+    let result = bench.result_after(1000, |bench| bench.rig.stall(MILLISECOND));
+    assert_eq!((bench.longest_burst, bench.rig.status().generator.unwrap().lost), (1, 0));
+    assert_eq!(result.limit, RateLimit::Ceiling);
+}
+
+#[test]
+fn a_trial_that_stalls_for_more_than_3_percent_of_its_time_is_run_again() {
+    for stall in [700 * MICROSECOND, 40 * SECOND] {
         let mut bench =
             Bench::new(Device::limited_to(250_000), "sizes = 64; rate = 200_000; trial_ms = 20");
         let result = bench.result_after(1000, |bench| bench.rig.stall(stall));
         assert_eq!((result.rate, result.limit), (200_000, RateLimit::Ceiling));
-        assert!(bench.longest_burst <= 20, "{} frames left at once", bench.longest_burst);
+        assert!(bench.longest_burst <= 2, "{} frames left at once", bench.longest_burst);
         assert_logged(&bench.rig, "the generator could not keep the pace");
     }
 }

@@ -76,6 +76,24 @@ fn without_a_terminal_a_generator_sends_all_of_its_frames() {
 }
 
 #[test]
+fn without_a_terminal_a_search_runs_to_its_table() {
+    let _turn = take_turn();
+    let keys = [
+        "ports=01:00.0,01:00.1",
+        "rfc2544=on",
+        "sizes=64",
+        "rate=100",
+        "trial_ms=100",
+        "wait_ms=300",
+    ];
+    let mut run = ringfence();
+    run.args(["run", "--nic", "virtio"]).args(keys.map(|key| format!("--set=generator.{key}")));
+    let printed = run.succeeds();
+    let row = printed.lines().find(|line| line.contains("generator:    64       100"));
+    assert!(row.expect(&printed).ends_with("ceiling"), "{printed}");
+}
+
+#[test]
 fn every_boot_path_and_card_takes_the_file_its_list_and_the_settings() {
     let _turn = take_turn();
     let folder = tempfile::tempdir().unwrap();

@@ -47,8 +47,9 @@ pub(crate) fn config(document: &Document, files: &mut SetFiles<'_>) -> Result<Fu
     config.management =
         single("management").map(|table| management(table, &mut ports)).transpose()?;
     config.generator = single("generator").map(|table| generator(table, &mut ports)).transpose()?;
+    let buffer = config.buffer;
     let search = single("generator").zip(config.generator.as_mut());
-    let rfc2544 = search.map(|(table, it)| rfc2544::read(table, it)).transpose()?.flatten();
+    let rfc2544 = search.map(|(table, it)| rfc2544::read(table, it, buffer)).transpose()?.flatten();
     let mirror_port = single("mirror").map(|table| ports.claim(table)).transpose()?;
     let policy = policy::read(document, &ports, files)?;
     let frames = mirror_frames(document, &policy.rules)?;

@@ -17,12 +17,15 @@ const WAIT_MS: u32 = 2000;
 const MAX_TRIAL_MS: u64 = 3_600_000;
 const MAX_WAIT_MS: u64 = 60_000;
 const RESOLUTION: u32 = 50;
+/// With smaller buffers, a port takes only frames that fit one.
+const SMALLEST_CHAINED_BUFFER: usize = 1024;
 const CRC: u64 = Rfc2544Settings::CRC_LEN as u64;
 
 /// `None` unless the table asks for the search. Otherwise `generator` gets the longest size.
 pub(super) fn read(
     table: &Table,
     generator: &mut Generator,
+    buffer: usize,
 ) -> Result<Option<Rfc2544Settings>, Error> {
     let refuse = |key: &str, why: &str| {
         table.get(key).map_or(Ok(()), |it| Err(it.place.error(format_args!("`{key}` {why}"))))
@@ -43,6 +46,14 @@ pub(super) fn read(
     }
     let sizes = table.read("sizes", sizes)?.unwrap_or_else(|| SIZES.into());
     generator.size = sizes.iter().fold(0, |most, size| most.max(size - CRC as usize));
+    let longest = generator.size + CRC as usize;
+    if buffer < SMALLEST_CHAINED_BUFFER && longest > buffer {
+        let advice = "raise `buffer`, or give smaller `sizes`";
+        refuse(
+            "rfc2544",
+            &format!("sends {longest} bytes, which its own port would drop as oversize; {advice}"),
+        )?;
+    }
     let trial_ms = table.read("trial_ms", |it| it.number(1..=MAX_TRIAL_MS))?.unwrap_or(TRIAL_MS);
     let search_ms = table.read("search_ms", |entry| match entry.number(1..=MAX_TRIAL_MS)? {
         ms if ms > trial_ms => Err(entry.invalid(format_args!("`trial_ms` is only {trial_ms}"))),

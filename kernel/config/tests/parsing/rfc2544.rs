@@ -32,6 +32,19 @@ fn the_defaults_are_the_rfcs_and_each_key_is_printed_as_it_was_meant() {
 }
 
 #[test]
+fn a_buffer_that_would_make_its_own_frames_oversize_is_refused() {
+    for words in ["buffer=512", "buffer=256 generator.sizes=64,257"] {
+        let message = refused(SEARCH, words);
+        assert!(message.contains("oversize") && message.contains("raise `buffer`"), "{message}");
+    }
+    for words in
+        ["buffer=1024", "buffer=256 generator.sizes=256", "buffer=256 generator.rfc2544=off"]
+    {
+        assert!(full(SEARCH, words).base.generator.is_some());
+    }
+}
+
+#[test]
 fn mistakes_are_named() {
     let many = (64..81).map(|size| size.to_string()).collect::<Vec<_>>().join(",");
     for (word, words) in [

@@ -5,6 +5,7 @@ mod card;
 mod changes;
 mod pipeline;
 mod rig;
+mod trial;
 
 use card::{DONE, END, ENTRIES, ERROR};
 use rig::{KINDS, Kind, Rig};

@@ -3,6 +3,9 @@
 use ringfence_forward::TrialCounts;
 use ringfence_manage::{PortStatus, RateLimit};
 
+/// The causes for which a port drops a frame that came back sound.
+const OWN_DROPS: [&str; 4] = ["missed", "no_buffer", "receiver_off", "oversize"];
+
 /// What the two ports can do that bears on a trial.
 #[derive(Clone, Copy)]
 pub(super) struct Traits {
@@ -29,8 +32,7 @@ pub(super) fn limit_of(
         ends.iter().map(of).sum()
     });
     // A pause frame that it sends leaves the device to drop what this port had no room for.
-    let drops =
-        rise(|[_, to]| sum(&to.drops, &["missed", "no_buffer", "receiver_off"]) + to.pause_tx);
+    let drops = rise(|[_, to]| sum(&to.drops, &OWN_DROPS) + to.pause_tx);
     let has_dropped = drops > 0 || (counts.crowded && !traits.counts_drops);
     let left = rise(|[from, _]| from.tx_frames.saturating_sub(sum(&from.drops, &["host_refused"])));
     Some(if counts.received == frames && !was_paused {
@@ -41,9 +43,10 @@ pub(super) fn limit_of(
         RateLimit::Paused
     } else if counts.received < counts.sent && has_dropped {
         RateLimit::Receiving
-    } else if counts.sent < frames || left < frames {
+    } else if counts.received == counts.sent || left < counts.sent {
         RateLimit::Sending
     } else {
+        // Even if the trial stopped short: it sent no faster than its rate, and still lost frames.
         RateLimit::Device
     })
 }
@@ -63,7 +66,7 @@ mod tests {
     /// The modelled card has no pause frames and counts its drops, so the whole box cannot show these.
     #[test]
     fn each_excuse_clears_the_device() {
-        let cases: [(u64, Change, _); 10] = [
+        let cases: [(u64, Change, _); 13] = [
             (100, |_, _, _| {}, None),
             (99, |_, _, _| {}, Some(Device)),
             (100, |[from, _], _, _| from.pause_rx = 1, Some(Paused)),
@@ -76,6 +79,9 @@ mod tests {
                 Some(Receiving),
             ),
             (99, |[from, _], _, _| from.drops.push(("host_refused", 1)), Some(Sending)),
+            (99, |[_, to], _, _| to.drops.push(("oversize", 1)), Some(Receiving)),
+            (49, |[from, _], counts, _| (from.tx_frames, counts.sent) = (50, 50), Some(Device)),
+            (49, |[from, _], counts, _| (from.tx_frames, counts.sent) = (49, 50), Some(Sending)),
             (99, |[_, to], _, _| to.errors.push(("local_fault", 1)), Some(Link)),
             (99, |[from, _], _, _| from.resets = 1, Some(Link)),
         ];

@@ -24,6 +24,9 @@ use tester::{Notes, Tester};
 
 /// The preamble and the gap that go with each frame on the cable.
 const OVERHEAD_BYTES: u64 = 20;
+/// Each end's clock may be 100 ppm off, so a device at wire speed may be 200 ppm slower than we
+/// are. The search starts one part in so many below the line rate.
+const CLOCK_TOLERANCE: u64 = 2500;
 /// Where the search starts if neither link has a speed, as in a guest.
 const ASSUMED_MBPS: u32 = 10_000;
 
@@ -68,7 +71,7 @@ async fn run(mut tester: Tester, settings: Rfc2544Settings, ceiling: Option<u64>
     let findings = &mut *tester.notes.findings.borrow_mut();
     let level = if problem.is_some() { log::Level::Error } else { log::Level::Info };
     (findings.finished, findings.problem, findings.progress) = (true, problem, None);
-    log::log!(level, "generator: {}", findings.lines().collect::<Vec<_>>().join("\n"));
+    findings.lines().for_each(|line| log::log!(level, "generator: {line}"));
 }
 
 async fn measure(
@@ -82,8 +85,8 @@ async fn measure(
     for &size in &settings.sizes {
         let rate_at = |mbps| u64::from(mbps) * 1_000_000 / (8 * (size as u64 + OVERHEAD_BYTES));
         let line_rate = mbps.map(rate_at);
-        let (most, limit) = match (line_rate, ceiling) {
-            (Some(line), _) if ceiling.is_none_or(|it| it >= line) => (line, RateLimit::LineRate),
+        let (most, limit) = match line_rate.map(|line| line - line.div_ceil(CLOCK_TOLERANCE)) {
+            Some(line) if ceiling.is_none_or(|it| it >= line) => (line, RateLimit::LineRate),
             _ => (ceiling.unwrap_or(rate_at(ASSUMED_MBPS)), RateLimit::Ceiling),
         };
         let mut result = Throughput { size, line_rate, limit, ..Throughput::default() };
@@ -96,7 +99,7 @@ async fn measure(
             // Each failure is at a lower rate than the last, and each pass at full length at a higher.
             match outcome {
                 Ok(_) if is_short => {}
-                Ok(latency) => (result.rate, result.latency_ns) = (rate, latency),
+                Ok(figures) => (result.rate, result.latency_ns) = figures,
                 Err(limit) => result.limit = limit,
             }
         }

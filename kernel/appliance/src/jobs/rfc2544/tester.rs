@@ -15,7 +15,7 @@ use ringfence_base::Clock;
 use ringfence_config::Rfc2544Settings;
 use ringfence_forward::{Trial, TrialControl, TrialCounts};
 use ringfence_manage::{GeneratorStatus, Latency, RateLimit, Rfc2544};
-use ringfence_types::PADDED_LEN;
+use ringfence_types::{Decimal, PADDED_LEN};
 
 const GLANCE: Duration = Duration::from_millis(1);
 /// Long enough for a server under test to boot, and then for a spanning tree to settle.
@@ -33,8 +33,8 @@ const TRIES: usize = 3;
 
 /// It is boxed so that the image holds one copy of it.
 type Step<'a, T> = Pin<Box<dyn Future<Output = Result<T, String>> + 'a>>;
-/// The latency of a trial without loss, or what it met.
-type Outcome = Result<Option<(u64, Latency)>, RateLimit>;
+/// The rate that a trial without loss really offered and its latency, or what it met.
+type Outcome = Result<(u64, Option<(u64, Latency)>), RateLimit>;
 
 /// What passes from the search to the rest of the box.
 #[derive(Default)]
@@ -104,7 +104,7 @@ impl Tester {
         rate: u64,
         ms: u32,
     ) -> Result<Outcome, String> {
-        let title = format!("{size} bytes at {rate} frames/s for {} s", f64::from(ms) / 1e3);
+        let title = format!("{size} bytes at {rate} frames/s for {} s", Decimal::milli(ms.into()));
         let (size, frames) = (size - Rfc2544Settings::CRC_LEN, rate * u64::from(ms) / 1000);
         let mut tries = 0;
         loop {
@@ -121,16 +121,20 @@ impl Tester {
             self.clock.sleep(COUNTER_DELAY.max(wait * 5 / 2)).await;
             let counts = self.control.counts();
             let limit = blame::limit_of((frames, counts), [&before, &self.ends()], self.traits);
-            let TrialCounts { sent, received, .. } = counts;
+            let TrialCounts { sent, received, forgone, .. } = counts;
+            let share = u128::from(rate) * u128::from(sent) / u128::from(sent + forgone).max(1);
+            let offered = share as u64;
             self.notes
                 .totals
                 .update(|it| GeneratorStatus { lost: it.lost + sent - received, ..it });
             let symptom = limit.unwrap_or_default().symptom();
-            log::info!("generator: {title}: {symptom}; sent {sent}, received {received}");
+            log::info!(
+                "generator: {title}: {symptom}; sent {sent}, received {received}, offered {offered} frames/s"
+            );
             tries += 1;
             if matches!(limit, None | Some(RateLimit::Device)) || tries == TRIES {
                 let latency = counts.latency.map(|(least, rest)| (least, shown_latency(rest)));
-                return Ok(limit.map_or(Ok(latency), Err));
+                return Ok(limit.map_or(Ok((offered, latency)), Err));
             }
         }
     }

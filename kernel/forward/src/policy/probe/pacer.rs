@@ -21,6 +21,10 @@ pub struct Pacer {
     /// The most credit that is kept, and all that was beyond it.
     ceiling: u64,
     forgone: u64,
+    /// Whether it makes up for nothing of a delay that alone fills the ceiling, and the credit that
+    /// such stalls have cost.
+    skips_stalls: bool,
+    stalled: u64,
     credited_ns: Option<u64>,
 }
 
@@ -30,13 +34,24 @@ impl Pacer {
     pub fn new(rate: Option<u64>, limit: Option<u64>) -> Self {
         let ceiling = rate.unwrap_or(0).saturating_mul(CATCH_UP_NS).saturating_add(FRAME);
         let limit = limit.unwrap_or(u64::MAX);
-        Self { rate, limit, sent: 0, credit: FRAME, ceiling, forgone: 0, credited_ns: None }
+        let (sent, forgone, skips_stalls, stalled, credited_ns) = Default::default();
+        Self {
+            rate,
+            limit,
+            sent,
+            credit: FRAME,
+            ceiling,
+            forgone,
+            skips_stalls,
+            stalled,
+            credited_ns,
+        }
     }
 
-    /// One that makes up for very little of a delay.
+    /// One that makes up for a very short delay, and for no part of a longer one.
     pub(crate) fn steady(rate: u64, limit: u64) -> Self {
         let ceiling = rate * STEADY_CATCH_UP_NS + STEADY_CATCH_UP_FRAMES * FRAME;
-        Self { ceiling, ..Self::new(Some(rate), Some(limit)) }
+        Self { ceiling, skips_stalls: true, ..Self::new(Some(rate), Some(limit)) }
     }
 
     /// The most frames that are ever due at once.
@@ -44,10 +59,10 @@ impl Pacer {
         self.ceiling / FRAME
     }
 
-    /// By how many frames it has fallen behind its rate for good.
+    /// By how many frames it has fallen behind its rate for good: through being too slow, and in stalls.
     #[inline]
-    pub(crate) fn forgone(&self) -> u64 {
-        self.forgone / FRAME
+    pub(crate) fn forgone(&self) -> [u64; 2] {
+        [self.forgone / FRAME, self.stalled / FRAME]
     }
 
     /// How many frames, `room` at most, should go now. Report those that did to [`Self::record`].
@@ -56,7 +71,12 @@ impl Pacer {
         let wanted = self.limit.saturating_sub(self.sent).min(room as u64);
         let Some(rate) = self.rate else { return wanted as usize };
         let elapsed = now_ns.saturating_sub(self.credited_ns.replace(now_ns).unwrap_or(now_ns));
-        let earned = self.credit.saturating_add(elapsed.saturating_mul(rate));
+        let mut income = elapsed.saturating_mul(rate);
+        if self.skips_stalls && income > self.ceiling {
+            let kept = FRAME.saturating_sub(self.credit);
+            (self.stalled, income) = (self.stalled.saturating_add(income - kept), kept);
+        }
+        let earned = self.credit.saturating_add(income);
         self.credit = earned.min(self.ceiling);
         self.forgone = self.forgone.saturating_add(earned - self.credit);
         wanted.min(self.credit / FRAME) as usize
