@@ -84,7 +84,8 @@ fn recording_box(config: &str) -> Result<Rig> {
     Ok(rig)
 }
 
-pub(crate) fn describe(report: &mut Report) -> Result<()> {
+/// Counts for the default mode with large pages and with small, and for `shadow`.
+pub fn run() -> Result<Report> {
     let mut table = Table::new([
         "Entries, with 1,514-byte frames",
         "Ports",
@@ -103,7 +104,8 @@ pub(crate) fn describe(report: &mut Report) -> Result<()> {
             "drive_entries": drive, "drive_misses_per_mebibyte": misses,
         }));
     }
+    let mut report = Report::new("drive");
     report.paragraph(table);
     report.record("recording_iotlb", records.into());
-    Ok(())
+    Ok(report)
 }

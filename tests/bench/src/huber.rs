@@ -4,7 +4,6 @@ use anyhow::Result;
 use ringfence_types::PageSize;
 use serde_json::{Value, json};
 
-use crate::drive;
 use crate::iotlb::Iotlb;
 use crate::load::Load;
 use crate::plot::{self, Curve, Curves, figure};
@@ -96,7 +95,6 @@ pub fn run() -> Result<Report> {
         json!({"ring": cell.ring, "buffer": cell.buffer, "ours": ours.collect::<Value>()})
     };
     report.record("huber", rows.iter().map(record).collect());
-    drive::describe(&mut report)?;
     Ok(report)
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use ringfence_bench::report::Report;
-use ringfence_bench::{boxes, card, dpdk, huber, hybrid, loops, markuze, record};
+use ringfence_bench::{boxes, card, dpdk, drive, huber, hybrid, loops, markuze, record};
 use ringfence_bench_loops::Scenario;
 
 const TUNING: &str = "\
@@ -34,7 +34,7 @@ enum Experiment {
     Record,
     /// Register accesses, write-backs and IOTLB entries, counted by the models
     Card,
-    /// Huber's ring and buffer sizes in a simulated IOTLB
+    /// Huber's ring and buffer sizes in a simulated IOTLB, and what recording adds there
     Huber,
     /// Invalidations, copies and the open window of four modes, and then the hybrid path
     Markuze,
@@ -55,11 +55,13 @@ enum Experiment {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let experiments: &[fn() -> Result<Report>] = match arguments.experiment {
-        None => &[loops::run, record::run, card::run, huber::run, markuze::run, hybrid::run],
+        None => {
+            &[loops::run, record::run, card::run, huber::run, drive::run, markuze::run, hybrid::run]
+        }
         Some(Experiment::Loops) => &[loops::run],
         Some(Experiment::Record) => &[record::run],
         Some(Experiment::Card) => &[card::run],
-        Some(Experiment::Huber) => &[huber::run],
+        Some(Experiment::Huber) => &[huber::run, drive::run],
         Some(Experiment::Markuze) => &[markuze::run, hybrid::run],
         Some(Experiment::Hybrid) => &[hybrid::run],
         Some(Experiment::Boxes) => &[boxes::run],

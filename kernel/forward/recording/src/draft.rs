@@ -153,3 +153,51 @@ impl Draft {
         header.bytes()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{BLOCK, Culprit};
+    use alloc::vec;
+    use alloc::vec::Vec;
+    use ringfence_base::{HostMemory, Pool, SLOT_REACH};
+
+    /// Whole batches and short frames each have a path of their own, which must change no byte.
+    #[test]
+    fn every_path_writes_a_group_as_the_format_says() {
+        const STRIDE: usize = 256;
+        const FIRST: u32 = 6;
+        let memory = HostMemory::new(0);
+        let bytes = (8 * STRIDE + SLOT_REACH).next_multiple_of(BLOCK);
+        let pool = Pool::<DeviceWrites>::new(memory.allocate(bytes, BLOCK));
+        let slots = Slots::new(pool, 0, STRIDE, 8, Simd::BASELINE);
+        let received: Vec<_> = (0..8 * STRIDE).map(|at| (at % 251 + 1) as u8).collect();
+        assert!(memory.write(0, &received));
+        let mut lengths = [0; LARGEST_BATCH];
+        lengths[..7].copy_from_slice(&[60, 33, 64, 32, 200, 65, 60]);
+        let verdicts = &core::array::from_fn(|it| Verdict::dropped(3, Culprit::Rule(it as u16)));
+
+        for (wanted, snap_len) in [(0x7f_u64, 9000), (0x07, 9000), (0x53, 9000), (0x76, 40)] {
+            let mut list = [9, 1 | u64::from(wanted.count_ones()) << 16].to_vec();
+            let mut bytes = Vec::new();
+            for index in (0..7).filter(|index| wanted >> index & 1 != 0) {
+                let (len, verdict) = (u64::from(lengths[index]), u64::from(verdicts[index].0));
+                let (kept, slot) = (snap_len.min(len as usize), (FIRST as usize + index) % 8);
+                list.push(len | (kept as u64) << 16 | verdict << 32);
+                bytes.extend_from_slice(&received[slot * STRIDE..][..kept]);
+                bytes.resize(bytes.len().next_multiple_of(UNIT), 0);
+            }
+            list.resize(list.len().next_multiple_of(UNIT / ENTRY_BYTES), 0);
+            let group: Vec<_> = list.into_iter().flat_map(u64::to_le_bytes).chain(bytes).collect();
+
+            for simd in [Simd::BASELINE, Simd::detect()] {
+                let (lengths, heads, tails) = (&lengths, (&[][..], 0, 0), Some((&slots, FIRST)));
+                let frames = Frames { time: 9, port: 1, lengths, verdicts, snap_len, heads, tails };
+                let mut record = vec![0xbb; LONGEST_RECORD];
+                let mut draft = Draft::begin(&mut record, &[], 9);
+                assert_eq!(draft.add(&mut record, simd, &frames, wanted), 0);
+                assert_eq!(draft.header().payload(&record), Some(&group[..]), "{wanted:#x}");
+            }
+        }
+    }
+}
