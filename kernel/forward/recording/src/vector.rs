@@ -202,18 +202,29 @@ impl<V: Vector, const N: usize> Running<V, N> {
     /// As for [`Self::put`], for those units, and as many are readable at `from`.
     #[inline(always)]
     unsafe fn copy(&mut self, [from, later]: [*const u8; 2], into: *mut u8, len: usize) {
+        let fetch = |at: usize| {
+            for line in [at, at + CACHE_LINE] {
+                prefetch(later.wrapping_add(line));
+                prefetch(into.wrapping_add(line + BYTES_AHEAD));
+            }
+        };
         let mut at = 0;
         // SAFETY: every unit starts before `len`.
         unsafe {
             while at + 4 * UNIT < len {
-                for line in [at, at + CACHE_LINE] {
-                    prefetch(later.wrapping_add(line));
-                    prefetch(into.wrapping_add(line + BYTES_AHEAD));
+                fetch(at);
+                // The CPU holds back a load that seems to overlap the store before it.
+                let mut units = [Self::load(from.wrapping_add(at)); 4];
+                for (index, unit) in units.iter_mut().enumerate().skip(1) {
+                    *unit = Self::load(from.wrapping_add(at + index * UNIT));
                 }
-                for at in [at, at + UNIT, at + 2 * UNIT, at + 3 * UNIT] {
-                    self.put(Self::load(from.wrapping_add(at)), into.wrapping_add(at));
+                for (index, unit) in units.into_iter().enumerate() {
+                    self.put(unit, into.wrapping_add(at + index * UNIT));
                 }
                 at += 4 * UNIT;
+            }
+            if at > 0 {
+                fetch(at);
             }
             while at + UNIT < len {
                 self.put(Self::load(from.wrapping_add(at)), into.wrapping_add(at));
