@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use ringfence_config::RecordFrames;
 
 use crate::configuration::Configuration;
 use crate::footprint::Footprint;
@@ -30,6 +31,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         heading += "# The box probes its IOTLB, and forwards nothing.\n";
     } else if base.wires.is_empty() && base.bridges.is_empty() && base.generator.is_none() {
         heading += "# No wire is named, so the box joins its ports if it finds exactly two.\n";
+    }
+    if config.record.is_some_and(|it| it.frames == RecordFrames::Rules)
+        && !config.policy.rules.iter().any(|rule| rule.record)
+    {
+        heading += "# Nothing is recorded until a rule with `record = true` is applied.\n";
     }
     heading += &format!("# {}\n", Footprint::of(&read)?);
     heading += &format!("# A box shows its policy as {}.\n", config.policy.fingerprint().whole);

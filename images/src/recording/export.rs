@@ -57,6 +57,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { source, output, from, to, .. } = &arguments;
+    time::check_zone();
     if let Some((from, to)) = from.zip(*to).filter(|(from, to)| from >= to) {
         bail!("--from {} is not before --to {}", time::text(from), time::text(to));
     }

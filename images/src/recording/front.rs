@@ -1,12 +1,11 @@
 //! Opens a recording: tells what a medium holds, and finds both ends of its log.
 
-use anyhow::{Result, bail};
-use ringfence_recording::{BLOCK, Checkpoint, FRONT_BYTES, Label, LabelError};
+use anyhow::{Result, bail, ensure};
+use ringfence_recording::{BLOCK, Checkpoint, FRONT_BYTES, Label, LabelError, RING_AT};
 
 use super::log::Log;
 use super::medium::Medium;
 use super::progress::Progress;
-use crate::overwrite::size_text;
 use crate::stdio;
 
 /// Warnings call the medium by this `name`.
@@ -31,10 +30,10 @@ pub fn open(mut medium: Box<dyn Medium>, name: &str) -> Result<Log> {
         (Err(_), None) => bail!("its label and both its checkpoints are damaged"),
     };
     if let Some(size) = size.filter(|size| *size < label.drive_bytes()) {
+        let has = format!("it has {size} of {} bytes", label.drive_bytes());
+        ensure!(size > RING_AT, "it is cut short before its first record: {has}; copy it again");
         stdio::warn(format_args!(
-            "{name} is cut short: it has {} of {}, and what was recorded beyond that counts as damage",
-            size_text(size),
-            size_text(label.drive_bytes())
+            "{name} is cut short: {has}, and what was recorded beyond that counts as damage"
         ));
     }
     let Some(checkpoint) = checkpoint else {

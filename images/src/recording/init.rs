@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ringfence_recording::{Checkpoint, FRONT_BYTES, Label, LabelError, SMALLEST_DRIVE};
+use ringfence_recording::{BLOCK, Checkpoint, FRONT_BYTES, Label, LabelError, SMALLEST_DRIVE};
 
 use crate::disk::Extent;
 use crate::overwrite::{confirm, size_text, verify, write};
@@ -43,7 +43,7 @@ fn size(text: &str) -> Result<u64, String> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text.trim());
     match bytes.or(Err("write it like 64M, 1.5G or 2T"))? {
         ..SMALLEST_DRIVE => Err(format!("a recording needs {}", size_text(SMALLEST_DRIVE))),
-        bytes => Ok(bytes),
+        bytes => Ok(bytes - bytes % BLOCK as u64),
     }
 }
 
@@ -76,7 +76,7 @@ pub fn run(Arguments { disk, yes, force, size }: Arguments) -> Result<()> {
         }
     };
     stdio::say(format_args!(
-        "{name} is prepared and verified. It keeps the latest {} of a recording.",
+        "{name} is prepared and verified. Its ring has {}.",
         size_text(label.ring)
     ))
     .with_context(|| format!("{name} is prepared, but that could not be printed"))
@@ -114,10 +114,10 @@ fn label_for(target: &Target, path: &Path) -> Result<Label> {
     })
 }
 
-/// Words for the recording that a disk holds, if it holds one.
+/// Words for what a disk holds, unless its start is blank.
 fn held(disk: &File) -> String {
     const ADVICE: &str = "`ringfence recording export` saves it";
-    let mut front = [0; FRONT_BYTES];
+    let mut front = vec![0; WIPED as usize];
     let _ = disk.read_exact_at(&mut front, 0);
     let label = Label::read(&front);
     match (label, Checkpoint::latest(&front, label.ok())) {
@@ -126,7 +126,10 @@ fn held(disk: &File) -> String {
         (_, Some(Checkpoint { head, oldest, .. })) => {
             format!(". It holds a recording of {}; {ADVICE}", size_text(head - oldest))
         }
-        (Err(LabelError::Unprepared), None) => String::new(),
+        (Err(LabelError::Unprepared), None) if front.iter().all(|&byte| byte == 0) => String::new(),
+        (Err(LabelError::Unprepared), None) => {
+            ". It holds other data, such as a file system; `lsblk -f` names it".into()
+        }
         (_, None) => format!(". It holds a damaged recording; {ADVICE}"),
     }
 }

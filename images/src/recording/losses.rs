@@ -61,7 +61,8 @@ impl Losses {
     }
 
     /// Counts positions that hold no header, across which the frames' numbers rise by `frames`.
-    pub fn add_gap(&mut self, log: &mut Log, gap: Range<u64>, frames: Option<u64>) -> Result<()> {
+    /// Says whether they are a loss.
+    pub fn add_gap(&mut self, log: &mut Log, gap: Range<u64>, frames: Option<u64>) -> Result<bool> {
         let oldest = log.oldest_now()?;
         // The oldest position may lie within a record, whose rest is no damage.
         let sound_from = match oldest > 0 && gap.start <= oldest {
@@ -75,11 +76,11 @@ impl Losses {
         let loss = match sound_from < gap.end {
             true => self.add_damage(sound_from..gap.end),
             false if was_overtaken => &mut self.overwritten,
-            false => return Ok(()),
+            false => return Ok(false),
         };
         loss.frames = loss.frames.saturating_add(frames.unwrap_or(0));
         (loss.is_upper_bound, loss.is_uncounted) = (true, loss.is_uncounted || frames.is_none());
-        Ok(())
+        Ok(true)
     }
 
     fn add_damage(&mut self, positions: Range<u64>) -> &mut Loss {

@@ -11,7 +11,7 @@ use ringfence_recording::{Header, Payload, Verdict};
 
 use super::log::Log;
 use super::losses::Losses;
-use super::writer::{Frame, PortUse, Writer};
+use super::writer::{Frame, Gap, PortUse, Writer};
 
 /// Past either limit, frames are given out before their turn is sure.
 const MOST_WAITING: usize = 1 << 16;
@@ -33,8 +33,8 @@ pub struct Job {
 
 pub struct Merge {
     times: Range<u64>,
-    /// Each with the number of frames that the box missed before it.
-    waiting: BTreeMap<Turn, (Header, u64)>,
+    /// Each with what is absent before it.
+    waiting: BTreeMap<Turn, (Header, Gap)>,
     open: BTreeMap<Turn, Box<Open>>,
     open_bytes: usize,
     /// Buffers to use again, since a new one costs a fault for each page.
@@ -49,7 +49,7 @@ struct Open {
     record: Vec<u8>,
     ports: Vec<PortUse>,
     entries: std::vec::IntoIter<Entry>,
-    missed: u64,
+    gap: Gap,
     bytes: usize,
 }
 
@@ -75,8 +75,8 @@ impl Merge {
     }
 
     /// Takes the run's next record, and gives out all that no later one can precede.
-    pub fn add(&mut self, header: Header, missed: u64, job: &mut Job) -> Result<()> {
-        self.waiting.insert((header.first_time, header.position), (header, missed));
+    pub fn add(&mut self, header: Header, gap: Gap, job: &mut Job) -> Result<()> {
+        self.waiting.insert((header.first_time, header.position), (header, gap));
         self.advance(header.horizon, job)
     }
 
@@ -93,8 +93,8 @@ impl Merge {
                 break;
             }
             if waiting < open && self.open_bytes <= MOST_OPEN_BYTES {
-                let (_, (header, missed)) = self.waiting.pop_first().expect("it has the turn");
-                self.load(header, missed, job)?;
+                let (_, (header, gap)) = self.waiting.pop_first().expect("it has the turn");
+                self.load(header, gap, job)?;
                 continue;
             }
             let (_, record) = self.open.pop_first().expect("it has the turn, or takes the room");
@@ -107,7 +107,7 @@ impl Merge {
         Ok(())
     }
 
-    fn load(&mut self, header: Header, missed: u64, job: &mut Job) -> Result<()> {
+    fn load(&mut self, header: Header, gap: Gap, job: &mut Job) -> Result<()> {
         let mut record = self.spare.pop().unwrap_or_default();
         record.resize(header.bytes(), 0);
         let is_read = job.log.read(header.position, &mut record)?;
@@ -115,7 +115,10 @@ impl Merge {
             header.payload(&record).filter(|_| is_read).and_then(|it| Payload::read(it).ok());
         let Some(payload) = payload.filter(|it| it.frames.len() == header.frames as usize) else {
             if self.times.contains(&(header.epoch + header.first_time)) {
-                job.writer.miss(missed);
+                job.writer.skip(gap);
+            }
+            if header.epoch + header.last_time >= self.times.start {
+                job.writer.skip(Gap { missed: 0, unreadable: Some(header.frames.into()) });
             }
             return job.losses.add_record(&mut job.log, &header);
         };
@@ -129,7 +132,7 @@ impl Merge {
         let bytes = record.capacity() + size_of_val(&entries[..]) + size_of_val(&ports[..]);
         self.open_bytes += bytes;
         let entries = entries.into_iter();
-        self.put_back(Open { header, record, ports, entries, missed, bytes }.into());
+        self.put_back(Open { header, record, ports, entries, gap, bytes }.into());
         Ok(())
     }
 
@@ -142,11 +145,11 @@ impl Merge {
             // The box corrects its epoch by small steps, which must not show as time going back.
             (self.time, self.stamp) =
                 (self.time.max(time), self.stamp.max(open.header.epoch + time));
-            let missed = std::mem::take(&mut open.missed);
+            let gap = std::mem::take(&mut open.gap);
             if self.times.contains(&self.stamp) {
                 let bytes = &open.record[place.start as usize..place.end as usize];
                 let (stamp, is_dated) = (self.stamp, open.header.epoch > 0);
-                job.writer.miss(missed);
+                job.writer.skip(gap);
                 job.writer
                     .add(Frame { stamp, is_dated, port, len, verdict, bytes }, &open.ports)?;
             }

@@ -5,6 +5,8 @@ use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, ZonedDateTime};
 
+use crate::stdio;
+
 const FORMS: &str = "write it like 2026-03-01T14:30:00Z, \"2026-03-01 14:30\", 14:30, \"2h ago\" or \
                      @1772375400";
 /// Those of Wireshark and of `date`, without their zones, and the year first with slashes.
@@ -16,6 +18,16 @@ const PASTED: [&str; 6] = [
     "%Y/%m/%d %H:%M:%S%.f",
     "%Y-%m-%d %H:%M",
 ];
+
+/// Warns of a `TZ` that names no zone, which would otherwise shift every time in silence.
+pub fn check_zone() {
+    if let Some(zone) = std::env::var_os("TZ").filter(|_| TimeZone::try_system().is_err()) {
+        stdio::warn(format_args!(
+            "TZ={zone:?} is no zone that this host knows, so times are in UTC; write it like \
+             Europe/Berlin"
+        ));
+    }
+}
 
 /// Reads a time. One with no zone is in this host's.
 pub fn moment(text: &str) -> Result<u64, String> {
@@ -70,8 +82,14 @@ fn local(text: &str, now: &ZonedDateTime) -> Option<DateTime> {
         let typed = text.parse().ok().or_else(|| Time::strptime("%H:%M", text).ok());
         Some(now.date().to_datetime(typed.filter(|_| !text.contains(['+', '-']))?))
     };
-    let iso = text.parse().ok();
-    iso.or_else(|| PASTED.iter().find_map(pasted)).or_else(|| text.contains(':').then(today)?)
+    // Syslog gives no year, and means the last such day.
+    let logged = || {
+        let in_year = |year| DateTime::strptime("%Y %b %d %H:%M:%S%.f", format!("{year} {text}"));
+        let years = [now.year(), now.year() - 1].into_iter();
+        years.filter_map(|year| in_year(year).ok()).find(|time| time.date() <= now.date())
+    };
+    let dated = text.parse().ok().or_else(|| PASTED.iter().find_map(pasted)).or_else(logged);
+    dated.or_else(|| text.contains(':').then(today)?)
 }
 
 fn length(text: &str) -> Option<SignedDuration> {
@@ -118,6 +136,7 @@ mod tests {
             "Sun Mar  1 08:30:00 AM UTC 2026",
             "Sun 2026-03-01 09:30:00 CET",
             "Mar  1, 2026 09:30:00.000000000 CET",
+            "Mar  1 09:30:00",
             "09:30:00.000000",
             "9:30",
             "08:30 utc",
@@ -128,6 +147,7 @@ mod tests {
             assert_eq!(in_berlin(text).as_deref(), Ok("2026-03-01T08:30:00Z"), "{text}");
         }
         assert_eq!(in_berlin("2026-03-01").unwrap(), "2026-02-28T23:00:00Z");
+        assert_eq!(in_berlin("Dec 31 23:59:00").unwrap(), "2025-12-31T22:59:00Z");
         assert_eq!(in_berlin("@12.5").unwrap(), "1970-01-01T00:00:12.5Z");
         assert_eq!(in_berlin("2026-10-25 02:30 CET").unwrap(), "2026-10-25T01:30:00Z");
     }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::merge::{Job, Merge};
 use super::plan::Stretch;
 use super::progress::Progress;
+use super::writer::Gap;
 
 /// How far the log has been read.
 #[derive(Default)]
@@ -16,15 +17,16 @@ struct Cursor {
 }
 
 impl Cursor {
-    /// Moves on to `position`, where the frames' numbers have reached `number`. Gives how many the
-    /// box missed on the way, as far as that can be told apart from other losses.
-    fn reach(&mut self, position: u64, number: Option<u64>, job: &mut Job) -> Result<u64> {
+    /// Moves on to `position`, where the frames' numbers have reached `number`. Gives what is absent
+    /// on the way.
+    fn reach(&mut self, position: u64, number: Option<u64>, job: &mut Job) -> Result<Gap> {
         let frames = number.zip(self.next_frame).map(|(now, then)| now.saturating_sub(then));
         let gap = std::mem::replace(&mut self.position, position)..position;
         if gap.is_empty() {
-            return Ok(frames.unwrap_or(0));
+            return Ok(Gap { missed: frames.unwrap_or(0), unreadable: None });
         }
-        job.losses.add_gap(&mut job.log, gap, frames).map(|()| 0)
+        let is_loss = job.losses.add_gap(&mut job.log, gap, frames)?;
+        Ok(Gap { missed: 0, unreadable: is_loss.then_some(frames.unwrap_or(0)) })
     }
 }
 
@@ -38,7 +40,8 @@ pub fn export(stretches: &[Stretch], job: &mut Job) -> Result<()> {
     for stretch in stretches {
         let start = stretch.positions.start;
         if start > read_to {
-            cursor.reach(read_to, None, job)?;
+            let gap = cursor.reach(read_to, None, job)?;
+            job.writer.skip(gap);
             cursor = Cursor { position: start, next_frame: None, ..cursor };
         }
         let passing = |at: u64| progress.show(done + length(stretch).min(at - start));
@@ -50,8 +53,8 @@ pub fn export(stretches: &[Stretch], job: &mut Job) -> Result<()> {
     if !is_past {
         let ends = job.log.ends;
         let position = if stretches.is_empty() { cursor.position } else { ends.head };
-        let missed = cursor.reach(position, Some(ends.next_frame), job)?;
-        job.writer.miss(missed);
+        let gap = cursor.reach(position, Some(ends.next_frame), job)?;
+        job.writer.skip(gap);
     }
     progress.finish();
     Ok(())
@@ -73,11 +76,11 @@ fn export_stretch(
         if run.replace(header.run).is_some_and(|run| run != header.run) {
             std::mem::replace(&mut merge, Merge::new(times.clone())).finish(job)?;
         }
-        let missed = cursor.reach(header.position, Some(header.first_frame), job)?;
+        let gap = cursor.reach(header.position, Some(header.first_frame), job)?;
         let next_frame = Some(header.first_frame + u64::from(header.frames));
         *cursor = Cursor { position: header.end(), session: header.session, next_frame };
         if header.position >= *frames_from && !merge.is_past() {
-            merge.add(header, missed, job)?;
+            merge.add(header, gap, job)?;
         }
     }
     let was_cut_short = merge.is_past();

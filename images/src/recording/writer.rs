@@ -57,6 +57,21 @@ pub struct Frame<'f> {
     pub bytes: &'f [u8],
 }
 
+/// What the recording lacks between two frames.
+#[derive(Clone, Copy, Default)]
+pub struct Gap {
+    /// Frames that the box did not record.
+    pub missed: u64,
+    /// Frames in a part that is damaged or overwritten, if there is one. It is 0 if they are uncounted.
+    pub unreadable: Option<u64>,
+}
+
+impl Gap {
+    fn frames(self) -> u64 {
+        self.missed.saturating_add(self.unreadable.unwrap_or(0))
+    }
+}
+
 /// What has been written.
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
@@ -75,8 +90,8 @@ pub struct Writer {
     path: PathBuf,
     selection: Selection,
     interfaces: BTreeMap<(PciAddress, String), u32>,
-    /// Missed since the last frame that was written.
-    missed: u64,
+    /// Since the last frame that was written.
+    gap: Gap,
     last_stamp: u64,
     comment: String,
     totals: Totals,
@@ -85,18 +100,8 @@ pub struct Writer {
 impl Writer {
     pub fn new(output: Replacement, path: PathBuf, selection: Selection) -> Result<Self> {
         let (pcapng, (interfaces, comment, totals)) = (Pcapng::new(WHOLE)?, Default::default());
-        let (missed, last_stamp) = (0, 0);
-        Ok(Self {
-            pcapng,
-            output,
-            path,
-            selection,
-            interfaces,
-            missed,
-            last_stamp,
-            comment,
-            totals,
-        })
+        let (gap, last_stamp) = (Gap::default(), 0);
+        Ok(Self { pcapng, output, path, selection, interfaces, gap, last_stamp, comment, totals })
     }
 
     /// Gives each wanted port of a record's table an interface, unless it has one.
@@ -124,9 +129,12 @@ impl Writer {
         Ok(count as u32)
     }
 
-    /// Counts frames that the box missed. It does not know their ports, so the next frame has them.
-    pub fn miss(&mut self, frames: u64) {
-        self.missed = self.missed.saturating_add(frames);
+    /// Counts absent frames. Their ports are not known, so the next frame has them.
+    pub fn skip(&mut self, Gap { missed, unreadable }: Gap) {
+        self.totals.missed = self.totals.missed.saturating_add(missed);
+        self.gap.missed = self.gap.missed.saturating_add(missed);
+        self.gap.unreadable =
+            self.gap.unreadable.into_iter().chain(unreadable).reduce(u64::saturating_add);
     }
 
     pub fn add(&mut self, frame: Frame, ports: &[PortUse]) -> Result<()> {
@@ -136,7 +144,12 @@ impl Writer {
         let Some(interface) = interface else { return Ok(()) };
         self.comment.clear();
         write_comment(&mut self.comment, verdict, ports)?;
-        let (len, missed) = (frame.len.into(), std::mem::take(&mut self.missed));
+        let gap = std::mem::take(&mut self.gap);
+        if gap.unreadable.is_some() {
+            let separator = if self.comment.is_empty() { "" } else { "; " };
+            self.comment.extend([separator, "after a part of the recording that cannot be read"]);
+        }
+        let (len, missed) = (frame.len.into(), gap.frames());
         let (uptime_ns, comment) = (stamp, self.comment.as_str());
         let block = message::Frame { interface, uptime_ns, len, missed, bytes, comment };
         self.pcapng.add_frame(&block, Duration::ZERO)?;
@@ -162,12 +175,11 @@ impl Writer {
             // tcpdump refuses a file with no interface.
             self.pcapng.add_interface("none", "no frame was exported")?;
         }
-        self.pcapng.add_missed(&[self.missed]);
+        self.pcapng.add_missed(&[self.gap.frames()]);
         self.pcapng.add_statistics(Duration::from_nanos(self.last_stamp))?;
         self.flush()?;
         self.output.finish()?;
-        let (frames, missed) = self.pcapng.totals();
-        Ok(Totals { frames, missed, ..self.totals })
+        Ok(Totals { frames: self.pcapng.totals().0, ..self.totals })
     }
 }
 

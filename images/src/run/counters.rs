@@ -11,7 +11,7 @@ pub struct Counters {
     pub faults: u64,
     /// The ports that have a role.
     pub ports: Vec<Port>,
-    /// The generator's report, or null.
+    /// The generator's report, or null. A search has none, since its table is in the log.
     pub generator: Value,
     pub recorder: Option<Recorder>,
 }
@@ -49,7 +49,10 @@ impl Counters {
             protection: text(&status["protection"]),
             faults: number(&status["iommu"]["faults"]),
             ports: ports.filter(|port| port.role != "unused").collect(),
-            generator: status["generator"].clone(),
+            generator: match status["rfc2544"] {
+                Value::Null => status["generator"].clone(),
+                _ => Value::Null,
+            },
             recorder: Recorder::from_status(status),
         }
     }

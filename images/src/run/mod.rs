@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use ringfence_types::PciAddress;
 
@@ -170,6 +170,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     if let Some(nvme) = &arguments.nvme {
         inputs.keep_from("--nvme", nvme)?;
+        ensure!(Some(nvme) != arguments.capture.as_ref(), "give --nvme and --capture a file each");
     }
     let mut forwards = flags.forwards();
     forwards.check()?;

@@ -4,6 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::statvfs::statvfs;
 use ringfence_lab::Lab;
 use ringfence_recording::Checkpoint;
 
@@ -36,7 +37,15 @@ impl<'d> Recording<'d> {
     pub fn finish(self, lab: &Lab, display: &mut Display) -> Result<()> {
         let (Self { drive, before }, last) = (self, status(lab)?);
         display.show_log()?;
-        require_recording(&last, drive)?;
+        if last.missed > 0 && statvfs(&drive.path).is_ok_and(|it| it.blocks_available() == 0) {
+            let name = drive.path.display();
+            stdio::warn(format_args!("the file system that holds {name} is full; make room there"));
+        }
+        if let Err(error) = require_recording(&last, drive) {
+            let Recorder { recorded, missed, .. } = last;
+            let counts = format!("{recorded} frames recorded, {missed} missed");
+            return display.say(&format!("{counts}, and any others are lost too")).and(Err(error));
+        }
         // No counter says that nothing is left in a core's open record. Before a restart the box
         // sees to that itself.
         lab.console().type_keys("reboot\r")?;

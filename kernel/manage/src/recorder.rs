@@ -15,7 +15,7 @@ pub struct RecorderStatus {
     pub disk: PciAddress,
     /// What the drive calls itself. It may hold anything.
     pub model: String,
-    /// `starting`, `recording`, `resetting`, `quarantined`, `absent` or `refused`.
+    /// `starting`, `recording`, `failing`, `resetting`, `quarantined`, `absent` or `refused`.
     pub state: &'static str,
     /// Why it is not recording, and the remedy.
     pub problem: Option<String>,

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 use ringfence_base::Clock;
 use ringfence_drivers::nvme::{Controller, Extents, Io, Namespace, NvmeError, Status};
-use ringfence_recording::{BLOCK, Checkpoint, FRONT_BYTES, Label, LabelError, SMALLEST_DRIVE};
+use ringfence_recording::{BLOCK, Checkpoint, FRONT_BYTES, Label, LabelError};
 
 /// After a power cut a drive may call itself ready, and refuse reads until it has put itself in order.
 const NOT_READY_PATIENCE: Duration = Duration::from_secs(60);
@@ -37,7 +37,7 @@ pub async fn find_label(
     let namespaces = controller.namespaces().await?;
     for &namespace in &namespaces {
         let namespace = match namespace {
-            Ok(namespace) if namespace.bytes >= SMALLEST_DRIVE => namespace,
+            Ok(namespace) if namespace.bytes >= FRONT_BYTES as u64 => namespace,
             Ok(_) => continue,
             Err(why) => {
                 reason.get_or_insert(why.to_string());
@@ -51,8 +51,8 @@ pub async fn find_label(
             }
             Ok(Ok(found)) => {
                 reason = Some(format!(
-                    "its label is that of a drive of {} bytes, and it has {}; run `ringfence \
-                     recording init` on it",
+                    "its label is that of a drive of {} bytes, and it has {}; export what it holds, \
+                     and then run `ringfence recording init`",
                     found.label.drive_bytes(),
                     namespace.bytes
                 ));

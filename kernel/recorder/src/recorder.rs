@@ -56,7 +56,9 @@ pub struct Recorder {
     /// That of the drive that it last had, which may come back.
     log: Option<LogWriter>,
     writes: VecDeque<Write>,
+    /// The writes that have failed in a row, and why the last did.
     failures: u32,
+    failure: Option<NvmeError>,
     warn_at: Duration,
     /// The number that the recording gives the next frame. Missed ones leave gaps.
     next_frame: u64,
@@ -84,6 +86,7 @@ impl Recorder {
             log: None,
             writes,
             failures: 0,
+            failure: None,
             warn_at: Duration::ZERO,
             next_frame: 0,
             epoch: 0,
@@ -114,6 +117,11 @@ impl Recorder {
     pub fn counts(&self) -> Counts {
         let untaken: u64 = self.cores.iter().map(Collector::untaken_missed).sum();
         Counts { missed: self.counts.missed + untaken, ..self.counts }
+    }
+
+    /// Why the last write failed, if it did.
+    pub fn failure(&self) -> Option<&NvmeError> {
+        self.failure.as_ref()
     }
 
     /// The last checkpoint that it knows to be on a drive.
@@ -168,7 +176,7 @@ impl Recorder {
             }
             None => LogWriter::new(found, false),
         });
-        self.failures = 0;
+        (self.failures, self.failure) = (0, None);
     }
 
     /// Does what can be done at once, on a drive that it has [resumed](Self::resume) on.
@@ -196,9 +204,10 @@ impl Recorder {
                     (self.counts.missed + frames, self.failures + 1);
             }
             self.release(write)?;
-            match outcome.map_err(|status| NvmeError::Failed("write a record", status)) {
-                Err(error) if self.failures >= MOST_FAILURES => return Err(error.into()),
-                Err(error) if now >= self.warn_at => {
+            self.failure = outcome.err().map(|status| NvmeError::Failed("write a record", status));
+            match &self.failure {
+                Some(error) if self.failures >= MOST_FAILURES => return Err(error.clone().into()),
+                Some(error) if now >= self.warn_at => {
                     log::warn!("record: {error}");
                     self.warn_at = now + WARNING_INTERVAL;
                 }

@@ -75,6 +75,20 @@ fn a_bad_block_costs_its_record_and_no_reset() {
 }
 
 #[test]
+fn the_drive_counts_as_failing_from_a_failed_write_until_a_good_one() {
+    let mut rig = recording(usual_drive(), RECORD);
+    rig.drive().inject(Failure::BadWrite(65536 / 512));
+    carry(&mut rig, &numbered(0..1, 60));
+    rig.run_for(SECOND);
+    let failing = status(&mut rig);
+    assert_eq!((failing.state, failing.missed, failing.resets), ("failing", 1, 0));
+    assert!(failing.problem.unwrap().contains("failed to write a record"));
+    carry(&mut rig, &numbered(1..2, 60));
+    assert_accounted_for(&mut rig, 2);
+    assert_eq!(status(&mut rig).state, "recording");
+}
+
+#[test]
 fn a_drive_that_is_pulled_and_put_back_goes_on() {
     for (iommu, absence) in IommuKind::ALL.into_iter().zip([Absence::AllOnes, Absence::Zeros]) {
         let mut rig = forwarding(iommu, usual_drive(), RECORD);

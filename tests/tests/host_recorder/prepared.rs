@@ -34,6 +34,7 @@ fn any_other_drive_is_named_and_left_as_it_is() {
         (changed(510, &[0x55, 0xaa]), "another program has used it"),
         (changed(4096, b"an array's superblock"), "another program has used it"),
         (prepared(DriveConfig::default(), 2 * LARGE), "that of a drive of 2147483648 bytes"),
+        (prepared(with(vec![Namespace::new(1, 512, 4096)]), SMALL), "it has 2097152; export"),
         (prepared(with(vec![with_metadata]), SMALL), "have metadata"),
         (prepared(with(vec![Namespace::new(1, 8192, 1 << 17)]), SMALL), "512 to 4,096 bytes"),
         (Drive::new(with(Vec::new())), "no namespace"),

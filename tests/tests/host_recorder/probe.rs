@@ -71,9 +71,7 @@ fn it_makes_no_knee_of_noise() {
 }
 
 #[test]
-fn it_needs_a_prepared_drive_and_an_iommu() {
+fn it_needs_a_prepared_drive() {
     let (rig, findings) = probe(IommuKind::Vtd, Drive::new(quick(0)), "", None);
     assert!(findings.problem.unwrap().contains("not prepared") && rig.drive().counts().writes == 0);
-    let mut rig = Rig::with_drive(None, [card()], usual_drive(), PROBE);
-    assert!(rig.status().problem.unwrap().contains("no IOTLB to probe"));
 }

@@ -158,6 +158,17 @@ fn all_frames_the_dropped_or_those_of_rules_and_their_connections() {
 }
 
 #[test]
+fn a_box_that_records_by_rule_and_has_none_yet_records_nothing() {
+    for mode in ["isolated", "shadow"] {
+        let config = format!("protection = '{mode}'\n{RECORD}frames = 'rules'");
+        let mut rig = recording(usual_drive(), &config);
+        carry(&mut rig, &numbered(0..40, 60));
+        let log = after_a_second(&mut rig);
+        assert_eq!((log.frames.len(), log.absent), (0, 0));
+    }
+}
+
+#[test]
 fn frames_for_a_port_without_link_are_recorded_as_dropped_there() {
     for mode in ["isolated", "shadow"] {
         let config =

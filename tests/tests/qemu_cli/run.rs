@@ -91,6 +91,7 @@ fn without_a_terminal_a_search_runs_to_its_table() {
     let printed = run.succeeds();
     let row = printed.lines().find(|line| line.contains("generator:    64       100"));
     assert!(row.expect(&printed).ends_with("ceiling"), "{printed}");
+    assert!(!printed.contains("generator: {"), "{printed}");
 }
 
 #[test]

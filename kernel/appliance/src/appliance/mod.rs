@@ -296,7 +296,7 @@ impl Appliance {
             self.announce_first_boot(self.clock.now());
         } else if let Some(problem) = &self.fixed.problem {
             log::error!("not forwarding: {problem}");
-        } else if cores < wanted_cores {
+        } else if (1..wanted_cores).contains(&cores) {
             let kept = if self.parts.live.is_some() { ", one is kept for operators" } else { "" };
             log::warn!(
                 "{cores} of the {wanted_cores} cores asked for forward: the machine has {cpus}{kept}, and no port has more queues to share out"

@@ -25,9 +25,6 @@ fn open(
     disk: PciAddress,
     findings: Rc<RefCell<IotlbProbe>>,
 ) -> Result<Rc<Confined>, Unusable> {
-    if !builder.drives.isolation.iommu.confines() {
-        return Err(Unusable::Refused("with protection=off there is no IOTLB to probe".into()));
-    }
     let (drive, memory, _) = builder.drives.open(disk, [PageSize::Size4K, PageSize::Size1G], 0)?;
     let device = drive.device.clone();
     builder.drives.supervise(device.clone(), ProbeDriver { drive, memory, findings, block: 0 });

@@ -138,7 +138,10 @@ impl RecordJob {
             Err(Unusable::Refused(why)) => ("refused", Some(why.clone())),
             Ok(_) if refusal.is_some() => ("refused", refusal),
             Ok(device) => match device.state() {
-                State::Running => ("recording", None),
+                State::Running => match recorder.failure() {
+                    Some(failure) => ("failing", Some(format!("{failure}"))),
+                    None => ("recording", None),
+                },
                 State::Starting => ("starting", device.failure()),
                 State::Resetting => ("resetting", device.failure()),
                 State::Quarantined => ("quarantined", device.failure()),

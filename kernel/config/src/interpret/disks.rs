@@ -6,8 +6,8 @@ use crate::document::{Document, Entry, Table};
 use crate::error::Error;
 use crate::ports::Ports;
 use crate::{
-    Config, FilterRule, IotlbProbeSettings, PortId, RecordFrames, RecordSettings, SelfTestSettings,
-    address,
+    Config, FilterRule, IotlbProbeSettings, PortId, Protection, RecordFrames, RecordSettings,
+    SelfTestSettings, address,
 };
 
 /// An Ethernet header.
@@ -17,14 +17,19 @@ pub(super) fn record(
     document: &Document,
     ports: &Ports,
     config: &Config,
-    rules: &[FilterRule],
+    rules: &mut [FilterRule],
 ) -> Result<Option<RecordSettings>, Error> {
+    // An error names the rule, since a policy that is applied has no [record] of its own.
     let picking = rules.iter().position(|rule| rule.record);
+    let picking = picking.map(|index| document.tables("rule")[index].place);
     let Some(table) = document.tables("record").first() else {
-        let rule = picking.map(|index| document.tables("rule")[index].place);
-        let refusal = rule.map(|it| it.error("this rule records, so add a [record] table"));
-        return refusal.map_or(Ok(None), Err);
+        let advice = "this rule records, so add a [record] table that names the `disk`";
+        return picking.map_or(Ok(None), |rule| Err(rule.error(advice)));
     };
+    if is_off(table)? {
+        rules.iter_mut().for_each(|rule| rule.record = false);
+        return Ok(None);
+    }
     let disk = disk(table, ports)?;
     if config.generator.is_some() && config.wires.is_empty() && config.bridges.is_empty() {
         return Err(table.place.error(
@@ -32,16 +37,13 @@ pub(super) fn record(
              add a [[wire]], or remove [record]",
         ));
     }
-    let frames = table.read("frames", |entry| {
-        match (entry.choice(RecordFrames::WORDS)?, picking) {
-        (RecordFrames::Rules, None) => Err(entry.invalid("no rule has `record = true`")),
-        (RecordFrames::Dropped, Some(index)) => Err(entry.invalid(format_args!(
-            "rule {} has `record = true`, which would do nothing; use `rules`, or remove that key",
-            index + 1
-        ))),
-        (frames, _) => Ok(frames),
+    let frames = table.read("frames", |entry| entry.choice(RecordFrames::WORDS))?;
+    if let (Some(RecordFrames::Dropped), Some(rule)) = (frames, picking) {
+        return Err(rule.error(
+            "`record = true` does nothing on a box that records `dropped` frames; remove it, or \
+             set record.frames to `rules`",
+        ));
     }
-    })?;
     let unstated = if picking.is_some() { RecordFrames::Rules } else { RecordFrames::All };
     let snap_length = table.read("snap_length", snap_length)?.flatten();
     Ok(Some(RecordSettings { disk, frames: frames.unwrap_or(unstated), snap_length }))
@@ -61,11 +63,17 @@ fn snap_length(entry: &Entry) -> Result<Option<usize>, Error> {
 pub(super) fn iotlb_probe(
     document: &Document,
     ports: &Ports,
+    config: &Config,
     selftest: Option<&SelfTestSettings>,
 ) -> Result<Option<IotlbProbeSettings>, Error> {
     let Some(table) = document.tables("iotlb_probe").first() else { return Ok(None) };
-    if matches!(table.require("disk")?.flag(), Ok(false)) {
+    if is_off(table)? {
         return Ok(None);
+    }
+    if config.protection == Protection::Off {
+        return Err(table
+            .place
+            .error("with protection `off` there is no IOTLB to probe; use `isolated`"));
     }
     if selftest.is_some() {
         return Err(table.place.error(
@@ -73,6 +81,10 @@ pub(super) fn iotlb_probe(
         ));
     }
     Ok(Some(IotlbProbeSettings { disk: disk(table, ports)? }))
+}
+
+fn is_off(table: &Table) -> Result<bool, Error> {
+    Ok(matches!(table.require("disk")?.flag(), Ok(false)))
 }
 
 fn disk(table: &Table, ports: &Ports) -> Result<PciAddress, Error> {

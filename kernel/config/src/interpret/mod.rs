@@ -51,13 +51,13 @@ pub(crate) fn config(document: &Document, files: &mut SetFiles<'_>) -> Result<Fu
     let search = single("generator").zip(config.generator.as_mut());
     let rfc2544 = search.map(|(table, it)| rfc2544::read(table, it, buffer)).transpose()?.flatten();
     let mirror_port = single("mirror").map(|table| ports.claim(table)).transpose()?;
-    let policy = policy::read(document, &ports, files)?;
+    let mut policy = policy::read(document, &ports, files)?;
     let frames = mirror_frames(document, &policy.rules)?;
     config.mirror = mirror_port.map(|port| Mirror { port, frames });
     let selftest = single("selftest").map(|it| selftest::read(it, &ports, config.management));
     let selftest = selftest.transpose()?.flatten();
-    let record = disks::record(document, &ports, &config, &policy.rules)?;
-    let iotlb_probe = disks::iotlb_probe(document, &ports, selftest.as_ref())?;
+    let record = disks::record(document, &ports, &config, &mut policy.rules)?;
+    let iotlb_probe = disks::iotlb_probe(document, &ports, &config, selftest.as_ref())?;
     config.ports = ports.names;
     check_names(document.tables("wire"))?;
     check_names(document.tables("bridge"))?;
@@ -277,14 +277,15 @@ fn check_protection(document: &Document, config: &FullConfig) -> Result<(), Erro
     if protection.mode().buffers != Buffers::MappedPerFrame {
         return Ok(());
     }
-    let tables = ["rule", "mirror", "bridge", "generator", "record"]
-        .map(|name| document.tables(name).first());
+    let tables =
+        ["rule", "mirror", "bridge", "generator"].map(|name| document.tables(name).first());
+    let recorder = config.record.and(document.tables("record").first());
     let drops = document
         .plain
         .get("default_action")
         .filter(|_| config.policy.default_action == Action::Drop);
     let table = tables.into_iter().flatten().next().map(|table| (table.place, table.section.name));
-    let table = table.map(|(place, it)| (place, if it == "record" { "recorder" } else { it }));
+    let table = table.or(recorder.map(|table| (table.place, "recorder")));
     match table.or(drops.map(|entry| (entry.place, "filter"))) {
         None => Ok(()),
         Some((place, what)) => Err(place.error(format_args!(

@@ -38,6 +38,26 @@ fn a_rule_that_records_is_another_rule_and_can_be_applied() {
 }
 
 #[test]
+fn the_last_rule_that_records_can_be_taken_away_and_put_back() {
+    let apply = |file: &str, running| {
+        change::load(file.as_bytes(), running, "", &mut |_| unreachable!()).unwrap()
+    };
+    let running = full(PICKING, "record=3:0.0");
+    let idle = apply("[[rule]]\naction = 'drop'", &running);
+    assert_eq!(idle.record, running.record);
+    assert_eq!(full(&idle.to_string(), ""), idle);
+    assert_eq!(apply(PICKING, &idle), running);
+}
+
+#[test]
+fn the_command_line_turns_the_recorder_off_with_its_rules() {
+    let table = "[record]\ndisk = '03:00.0'\n";
+    let off = full(&format!("{table}{PICKING}"), "record=off");
+    assert_eq!(off, full("[[rule]]\naction = 'drop'", ""));
+    assert_eq!(full(table, "record=off protection=strict").record, None);
+}
+
+#[test]
 fn the_probe_names_a_disk_or_is_off() {
     let config = full("", "iotlb_probe=03:00.0 record=03:00.0");
     assert_eq!(config.iotlb_probe.unwrap().disk, DISK);
@@ -56,13 +76,13 @@ fn mistakes_are_named() {
         ("", "record=3:0.0 record.snaplen=96", "did you mean `snap_length`?"),
         ("", "record=3:0.0 record.snap_length=13", "14 to 9724 bytes, or 0"),
         ("", "record=3:0.0 record.snap_length=9725", "14 to 9724 bytes, or 0"),
-        ("", "record=3:0.0 record.frames=rules", "no rule has `record = true`"),
-        (PICKING, "record=3:0.0 record.frames=dropped", "rule 1 has `record = true`"),
+        (PICKING, "record=3:0.0 record.frames=dropped", "line 1: `record = true` does nothing"),
         (PICKING, "", "add a [record] table"),
         ("", "record=3:0.0 protection=strict", "so a recorder cannot work"),
         ("", "record=3:0.0 protection=deferred", "so a recorder cannot work"),
         ("", "record=3:0.0 generator=1:0.0", "only a generator"),
         ("", "iotlb_probe=3:0.0 selftest=on", "one at a time"),
+        ("", "iotlb_probe=3:0.0 protection=off", "no IOTLB to probe"),
     ] {
         let message = refused(file, command_line);
         assert!(message.contains(words), "{message}");

@@ -29,8 +29,8 @@ pub enum LabelError {
     Version(u32),
     /// The label or the checkpoints are damaged, or another program has written among them.
     #[error(
-        "its label is damaged, or another program has used it since; export what it holds, and \
-         then run `ringfence recording init`"
+        "its label or its checkpoints are damaged, or another program has used it since; export \
+         what it holds, and then run `ringfence recording init`"
     )]
     Damaged,
 }

@@ -51,7 +51,15 @@ fn damage_is_stepped_over_and_counted() {
         recording.overwrite(headers[index].position + 20, &[0xff]);
     }
     let says = ["61440 bytes in 3 places, with up to 50 frames", "missed: 0"];
-    folder.export("").has(without(&[0, 3, 4, 5, 19])).says(&says);
+    let exported = folder.export("");
+    let read = &exported.has(without(&[0, 3, 4, 5, 19])).says(&says).read;
+    // Whoever is given only the file sees the gaps too.
+    assert_eq!((read.missed_between, read.missed_in_all), (40, 50));
+    let marked =
+        read.frames.iter().zip(exported.seconds()).filter(|(frame, _)| !frame.3.is_empty());
+    let mark = "after a part of the recording that cannot be read";
+    let marked = Vec::from_iter(marked.map(|(frame, second)| (second, frame.3.as_str())));
+    assert_eq!(marked, [(10, mark), (60, mark)]);
 
     let range = |from, to| format!("--from {} --to {}", at(from * SECOND), at(to * SECOND));
     folder.export(&range(80, 120)).has(80..120).says(&["damage: none"]);
@@ -93,6 +101,9 @@ fn a_copy_that_is_cut_short_gives_what_it_has() {
     let exported = folder.export("");
     exported.has(0..70).says(&["cut short", "36864 bytes in 1 place, with up to 30 frames"]);
     assert!(!exported.notes.contains("sectors"), "{}", exported.notes);
+    recording.file.set_len(BLOCK as u64).unwrap();
+    let mut export = folder.ringfence("recording export disk -o out");
+    export.fails_saying(&["cut short before its first record", "4096 of 4194304 bytes"]);
 }
 
 /// The box and the command may change together, and still these bytes must mean the same.

@@ -18,7 +18,11 @@ fn it_asks_first_and_wipes_both_ends_and_no_more() {
     init().stdin(holding("no\n")).fails_saying(&["will be lost", "nothing was written", "--yes"]);
     assert!(folder.read("disk") == old);
 
-    assert!(init().stdin(holding("y\n")).succeeds().contains("prepared and verified"));
+    let said = init().stdin(holding("y\n")).succeeds();
+    assert!(
+        said.contains("It holds other data") && said.contains("prepared and verified"),
+        "{said}"
+    );
     let new = folder.read("disk");
     let first = Checkpoint::of_prepared(&new).unwrap().label;
     assert_eq!(first.drive_bytes(), 5 * MIB);
@@ -43,7 +47,7 @@ fn a_recording_is_named_before_it_goes_and_none_of_it_comes_back() {
 fn a_terabyte_file_is_made_sparse_and_stays_so() {
     let folder = Folder::new();
     folder.ringfence("recording init disk").fails_saying(&["No such file", "--size"]);
-    for flags in ["--size 1T", "--size 1TiB --yes", "--yes"] {
+    for flags in ["--size 1T", "--size 1TiB --yes", "--size 1099511627777 --yes", "--yes"] {
         folder.ringfence(&format!("recording init disk {flags}")).succeeds();
         let file = fs::metadata(folder.path("disk")).unwrap();
         assert!(file.len() == 1 << 40 && file.blocks() * 512 < MIB / 4, "{flags}: {file:?}");

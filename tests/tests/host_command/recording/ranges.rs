@@ -87,3 +87,13 @@ fn a_late_frame_is_found_behind_many_early_records_and_before_a_step_of_the_epoc
     }
     folder.export(&format!("--from {}", at(10 * SECOND))).has([10; 1501]);
 }
+
+#[test]
+fn a_misspelt_zone_is_named() {
+    let folder = Folder::new();
+    folder.recording(4 * MIB).add_many(0, 1, 1);
+    let mut export = folder.ringfence("recording export disk -o out");
+    let notes = String::from_utf8(export.env("TZ", "Europe/Berlim").output().unwrap().stderr);
+    assert!(notes.unwrap().contains(r#"TZ="Europe/Berlim" is no zone"#));
+    assert!(!folder.export("").notes.contains("warning"));
+}

@@ -189,7 +189,8 @@ fn a_table_that_linux_accepts_is_used_with_a_warning() {
 #[test]
 fn without_snoop_control_a_large_page_is_flushed_for_its_first_address_only() {
     const LARGE: usize = 2 << 20;
-    let unit = units::MADE_UP.into_iter().find(|(_, unit)| !unit.snoop_control()).unwrap().1;
+    const SNOOP_CONTROL: u64 = 1 << 7;
+    let unit = units::without(units::CLIENT, SNOOP_CONTROL);
     let (bench, iommu) = Bench::running(Layout::desktop(unit));
     let domain = iommu.domain(&[PORT_A], Default::default()).unwrap();
     let pages = [(); 2].map(|()| bench.memory.allocate(LARGE, LARGE));
