@@ -36,6 +36,8 @@ pub struct Counts {
     pub flushes: u64,
     /// Times that EN was cleared.
     pub resets: u64,
+    /// Function level resets.
+    pub function_resets: u64,
     /// Shutdowns that finished.
     pub shutdowns: u64,
     /// Requests for a command's data that were blocked.
@@ -150,6 +152,7 @@ impl Drive {
     /// Writes configuration space.
     pub fn config_write(&mut self, offset: usize, from: &[u8]) {
         if self.absence.is_none() && self.pci.write(offset, from) {
+            self.counts.function_resets += 1;
             self.reset_function();
         }
     }

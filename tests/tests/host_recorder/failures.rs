@@ -131,6 +131,24 @@ fn forwarding_does_not_wait_for_a_drive_that_will_not_start_or_stop() {
 }
 
 #[test]
+fn a_drive_that_will_not_stop_or_stays_fatal_gets_a_function_level_reset_and_no_other_does() {
+    for (lasting, is_needed) in
+        [(Failure::Hung, false), (Failure::NeverDisabled, true), (Failure::Fatal, true)]
+    {
+        let mut rig = recording(usual_drive(), RECORD);
+        [Failure::Hung, lasting].into_iter().for_each(|failure| rig.drive().inject(failure));
+        carry(&mut rig, &numbered(0..1, 60));
+        wait_for_state(&mut rig, "resetting");
+        rig.run_for(30 * SECOND);
+        assert_eq!(rig.drive().counts().function_resets > 0, is_needed, "{lasting:?}");
+        [Failure::Hung, lasting].into_iter().for_each(|failure| rig.drive().mend(failure));
+        wait_for_state(&mut rig, "recording");
+        carry(&mut rig, &numbered(1..2, 60));
+        assert_accounted_for(&mut rig, 2);
+    }
+}
+
+#[test]
 fn a_restart_is_not_held_up_for_ever() {
     for failure in [Failure::Hung, Failure::NeverShutsDown] {
         let mut rig = recording(usual_drive(), RECORD);

@@ -1,6 +1,9 @@
 //! A power cut at any moment loses only the unfinished tail, on a drive whose cache drops and
 //! reorders what was not flushed.
 
+use ringfence_nvme_model::Failure;
+use ringfence_recording::{BLOCK, Checkpoint, FRONT_BYTES, Header, RING_AT};
+
 use super::*;
 
 /// Traffic in bursts and trickles, with the time at which each frame was sent.
@@ -61,8 +64,8 @@ fn only_the_tail_is_lost_and_each_restart_goes_on_after_the_last_good_record() {
                 let medium = rig.drive().medium_after_power_cut(seed << 16 | moment);
                 let log = Log::read(&|offset, len| medium.read(1, offset, len));
                 with_loss += u32::from(traffic.check(&log, &before, rig.now()) > 0);
-                let front = medium.read(1, 0, ringfence_recording::FRONT_BYTES);
-                let checkpoint = ringfence_recording::Checkpoint::of_prepared(&front).unwrap();
+                let front = medium.read(1, 0, FRONT_BYTES);
+                let checkpoint = Checkpoint::of_prepared(&front).unwrap();
                 past_checkpoint +=
                     u32::from(log.headers.last().is_some_and(|it| it.end() > checkpoint.head));
                 (cuts, wrapped) = (cuts + 1, wrapped + u32::from(checkpoint.oldest > 0));
@@ -86,13 +89,13 @@ fn only_the_tail_is_lost_and_each_restart_goes_on_after_the_last_good_record() {
 #[test]
 fn what_outlived_a_lost_record_never_joins_the_next_session() {
     let mut rig = recording(usual_drive(), RECORD);
-    let front = rig.drive().contents(1, 0, ringfence_recording::FRONT_BYTES);
+    let front = rig.drive().contents(1, 0, FRONT_BYTES);
     (0..3).for_each(|number| carry(&mut rig, &numbered(number..number + 1, 60)));
     assert_eq!(after_a_second(&mut rig).headers.len(), 3);
     let mut drive = rig.into_drive();
     drive.cut_power(0);
     drive.load(1, 0, &front);
-    drive.load(1, 65536, &[0; 512]);
+    drive.load(1, RING_AT, &[0; 512]);
 
     let mut rig = recording(drive, RECORD);
     carry(&mut rig, &numbered(10..11, 60));
@@ -100,4 +103,40 @@ fn what_outlived_a_lost_record_never_joins_the_next_session() {
     let mut rig = recording(rig.into_drive(), RECORD);
     carry(&mut rig, &numbered(11..12, 60));
     assert_eq!(after_a_second(&mut rig).numbers(), [10, 11]);
+}
+
+#[test]
+fn a_record_that_a_power_cut_tore_is_written_over() {
+    let mut rig = recording(usual_drive(), RECORD);
+    let front = rig.drive().contents(1, 0, FRONT_BYTES);
+    (0..2).for_each(|number| carry(&mut rig, &numbered(number..number + 1, 1514)));
+    let torn = after_a_second(&mut rig).headers[1];
+    let mut drive = rig.into_drive();
+    drive.load(1, 0, &front);
+    drive.load(1, RING_AT + torn.position + 512, &[0xff; 512]);
+
+    let mut rig = recording(drive, RECORD);
+    carry(&mut rig, &numbered(10..11, 60));
+    let log = after_a_second(&mut rig);
+    assert_eq!((log.numbers(), log.damaged), (vec![0, 10], 0));
+}
+
+/// Frames wait from the start, and come faster than checkpoints make room for them.
+#[test]
+fn no_record_reaches_the_drive_before_the_checkpoint_that_allows_it_is_on_the_medium() {
+    let mut drive = prepared(DriveConfig::default(), SMALL);
+    drive.inject(Failure::Slow(SECOND / 10));
+    let mut rig = forwarding(IommuKind::Vtd, drive, RECORD);
+    numbered(0..1000, 9000).into_iter().for_each(|frame| rig.port(0).send(frame));
+    let mut furthest = 0;
+    while furthest < 2 * SMALL {
+        assert!(rig.now() < 60 * SECOND, "the log ends at {furthest}");
+        rig.run_for(SECOND / 20);
+        let durable = Checkpoint::of_prepared(&rig.drive().medium(1, 0, FRONT_BYTES)).unwrap();
+        let ring = rig.drive().contents(1, RING_AT, durable.label.ring as usize);
+        for header in ring.chunks(BLOCK).filter_map(|it| Header::read(it, durable.label.id)) {
+            assert!(header.session <= durable.session && header.end() <= durable.limit());
+            furthest = header.end().max(furthest);
+        }
+    }
 }

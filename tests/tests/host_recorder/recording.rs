@@ -1,5 +1,8 @@
 //! What a working drive is given.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use ringfence_nvme_model::Namespace;
 use ringfence_recording::{Culprit, Verdict};
 use ringfence_stage::{Batch, Stage};
@@ -197,6 +200,31 @@ fn a_snap_length_keeps_the_start_and_the_whole_length() {
             mixed().into_iter().map(|frame| (frame.len(), frame[..frame.len().min(100)].to_vec()));
         assert!(log.frames.into_iter().map(|frame| (frame.len, frame.bytes)).eq(expected));
     }
+}
+
+/// A reader bisects each run by time, so time must not go back within one.
+#[test]
+fn a_clock_that_is_set_begins_a_run() {
+    let seconds = Arc::new(AtomicU64::new(1_800_000_000));
+    let clock = seconds.clone();
+    let read = move || Some(clock.load(Ordering::Relaxed));
+    let host = |host: ringfence_appliance::Host| host.with_time_of_day(read);
+    let mut rig = Rig::with_drive_and(Some(IommuKind::Vtd), [card()], usual_drive(), RECORD, host);
+    rig.wait_until_forwarding();
+    for (number, set_back) in (0..).zip([0, 0, 3600]) {
+        seconds.fetch_sub(set_back, Ordering::Relaxed);
+        for _ in 0..2 {
+            seconds.fetch_add(1, Ordering::Relaxed);
+            rig.run_for(SECOND);
+        }
+        carry(&mut rig, &numbered(number..number + 1, 60));
+    }
+    let log = after_a_second(&mut rig);
+    assert_eq!(
+        Vec::from_iter(log.headers.iter().map(|it| it.run)),
+        [0, 0, log.headers[2].position]
+    );
+    assert!(log.frames[2].time < log.frames[0].time);
 }
 
 #[test]
