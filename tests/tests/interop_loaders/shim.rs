@@ -74,11 +74,15 @@ fn shim_starts_the_image_once_its_key_is_enrolled() {
     let (keys, variables) = (Keys::new(), Variables::secure());
     let files =
         [(SECOND_STAGE, &keys.sign("owner", IMAGE)[..]), ("ringfence.toml", &config("shim"))];
-    // shim draws a dialog, which has no line ends.
-    let refusal = |shown: &str| shown.find("Security Violation");
-    let (lab, _disk) = keys.boot(&variables, &files);
-    lab.console().wait_until(Mark::default(), PATIENCE, "shim's refusal", refusal).unwrap();
-    drop(lab);
+    // shim draws a dialog, which has no line ends and whose button comes last. The firmware drops
+    // what the UART does not take at once, so a busy host may need another boot to see the words.
+    let shows_refusal = |_| {
+        let (lab, _disk) = keys.boot(&variables, &files);
+        let refusal = |shown: &str| shown.find("Security Violation").or(shown.find(" OK "));
+        lab.console().wait_until(Mark::default(), PATIENCE, "shim's dialog", refusal).unwrap();
+        lab.console().transcript().contains("Security Violation")
+    };
+    assert!((0..3).any(shows_refusal), "shim's dialog names no security violation");
     keys.enrol(&variables);
     assert_filters_as(&keys.boot(&variables, &files).0, "shim");
 }
