@@ -10,7 +10,7 @@
 //!
 //! The rest is noise, which starts at another place for each frame.
 
-use crate::control::Watch;
+use crate::control::{OrderReceiver, OrderSender, orders};
 use crate::lane::Lane;
 use crate::policy::probe::mean_rate;
 use crate::queue::{BufferedReceiver, BufferedTransmitter};
@@ -78,7 +78,6 @@ pub struct Round {
 /// What has become of a round's frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RoundCounts {
-    round: u32,
     /// Frames given to the card.
     pub sent: u64,
     /// Those that came back unchanged and in order.
@@ -102,32 +101,24 @@ pub struct RoundCounts {
 }
 
 /// Housekeeping's handle on a [`LoopTester`].
-pub struct LoopControl {
-    order: (u32, Round),
-    orders: Watch<(u32, Round)>,
-    latest: RoundCounts,
-    tallies: Watch<RoundCounts>,
-}
+pub struct LoopControl(OrderSender<Round, RoundCounts>);
 
 impl LoopControl {
     /// Ends the current round and begins another.
     pub fn begin(&mut self, round: Round) {
-        self.order = (self.order.0 + 1, round);
-        self.tally();
+        self.0.send(round);
     }
 
     /// How the current round stands.
     pub fn tally(&mut self) -> RoundCounts {
-        // A watch may miss a value, so the order is repeated.
-        self.orders.publish(|order| *order = self.order);
-        self.tallies.refresh(&mut self.latest);
-        if self.latest.round == self.order.0 { self.latest } else { self.latest.next(self.order.0) }
+        let (tally, is_current) = self.0.counts();
+        if is_current { tally } else { tally.next() }
     }
 }
 
 impl RoundCounts {
-    fn next(self, round: u32) -> Self {
-        Self { round, foreign: self.foreign, leaked: self.leaked, ..Self::default() }
+    fn next(self) -> Self {
+        Self { foreign: self.foreign, leaked: self.leaked, ..Self::default() }
     }
 }
 
@@ -157,8 +148,7 @@ pub struct LoopTester {
     /// When the first frame and the latest came back.
     arrivals_ns: Option<(u64, u64)>,
     tally: RoundCounts,
-    orders: Watch<(u32, Round)>,
-    tallies: Watch<RoundCounts>,
+    orders: OrderReceiver<Round, RoundCounts>,
 }
 
 impl LoopTester {
@@ -183,14 +173,7 @@ impl LoopTester {
             state ^= state << 5;
             (state >> 8) as u8
         });
-        let (order, tally) = Default::default();
-        let (orders, tallies) = (Watch::new(order), Watch::new(tally));
-        let control = LoopControl {
-            order,
-            orders: orders.reader(),
-            latest: tally,
-            tallies: tallies.reader(),
-        };
+        let (control, orders) = orders();
         let tester = Self {
             ports,
             clock,
@@ -205,11 +188,10 @@ impl LoopTester {
             trespass: None,
             began_ns: 0,
             arrivals_ns: None,
-            tally,
+            tally: RoundCounts::default(),
             orders,
-            tallies,
         };
-        (tester, control)
+        (tester, LoopControl(control))
     }
 
     fn begin(&mut self, number: u32, round: Round) {
@@ -228,7 +210,7 @@ impl LoopTester {
         let destination = if round.load == Load::Probe { NEAREST_BRIDGE } else { round.to.1 };
         self.header[..MARK.start].copy_from_slice([destination.0, round.from.1.0].as_flattened());
         self.header[ROUND].copy_from_slice(&number.to_be_bytes());
-        (self.round, self.tally) = (round, self.tally.next(number));
+        (self.round, self.tally) = (round, self.tally.next());
         (self.expected, self.arrivals_ns) = (0, None);
         self.began_ns = self.clock.nanoseconds();
     }
@@ -328,14 +310,12 @@ impl Lane for LoopTester {
             receiver.tend();
             transmitter.tend(now);
         }
-        let mut order = (self.tally.round, self.round);
-        self.orders.refresh(&mut order);
-        if order.0 != self.tally.round {
-            self.begin(order.0, order.1);
+        if let Some((number, round)) = self.orders.take() {
+            self.begin(number, round);
         }
         self.tally.finished = self.expected == self.frames && self.trespass.is_none();
         self.tally.rate =
             self.arrivals_ns.and_then(|(first, last)| mean_rate(self.tally.intact, first, last));
-        self.tallies.publish(|tally| *tally = self.tally);
+        self.orders.report(self.tally);
     }
 }

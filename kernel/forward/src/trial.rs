@@ -3,7 +3,7 @@
 //! Its frames are the generator's, with another sender for each trial. Unlike the self-test's lane
 //! it does not wait for its frames to come back before it sends more, since loss is what it seeks.
 
-use crate::control::{QueuePhase, Watch};
+use crate::control::{OrderReceiver, OrderSender, QueuePhase, orders};
 use crate::lane::Lane;
 use crate::policy::probe::{Arrival, HEADER_LEN, Histogram, Latency, Pacer, Probe, SequenceWindow};
 use crate::queue::{BufferedReceiver, BufferedTransmitter, Geometry};
@@ -41,7 +41,6 @@ pub struct Trial {
 /// What has become of a trial's frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TrialCounts {
-    number: u32,
     /// Frames given to the card. A trial that loses its pace or a link stops short.
     pub sent: u64,
     /// How many more the nominal rate would have sent in the same time.
@@ -61,26 +60,18 @@ pub struct TrialCounts {
 }
 
 /// Housekeeping's handle on a [`TrialLane`].
-pub struct TrialControl {
-    order: (u32, Trial),
-    orders: Watch<(u32, Trial)>,
-    latest: TrialCounts,
-    counts: Watch<TrialCounts>,
-}
+pub struct TrialControl(OrderSender<Trial, TrialCounts>);
 
 impl TrialControl {
     /// Ends the current trial and begins another.
     pub fn begin(&mut self, trial: Trial) {
-        self.order = (self.order.0 + 1, trial);
-        self.counts();
+        self.0.send(trial);
     }
 
     /// How the current trial stands.
     pub fn counts(&mut self) -> TrialCounts {
-        // A watch may miss a value, so the order is repeated.
-        self.orders.publish(|order| *order = self.order);
-        self.counts.refresh(&mut self.latest);
-        if self.latest.number == self.order.0 { self.latest } else { TrialCounts::default() }
+        let (counts, is_current) = self.0.counts();
+        if is_current { counts } else { TrialCounts::default() }
     }
 }
 
@@ -105,8 +96,7 @@ pub struct TrialLane {
     latencies: Histogram,
     least_ns: u64,
     latest: TrialCounts,
-    orders: Watch<(u32, Trial)>,
-    counts: Watch<TrialCounts>,
+    orders: OrderReceiver<Trial, TrialCounts>,
 }
 
 impl TrialLane {
@@ -118,10 +108,7 @@ impl TrialLane {
         batch_size: usize,
         clock: Clock,
     ) -> (Self, TrialControl) {
-        let (order, latest) = Default::default();
-        let (orders, counts) = (Watch::new(order), Watch::new(latest));
-        let control =
-            TrialControl { order, orders: orders.reader(), latest, counts: counts.reader() };
+        let (control, orders) = orders();
         let lane = Self {
             receiver,
             transmitters,
@@ -136,11 +123,10 @@ impl TrialLane {
             window: SequenceWindow::new(0, 0),
             latencies: Histogram::new(),
             least_ns: u64::MAX,
-            latest,
+            latest: TrialCounts::default(),
             orders,
-            counts,
         };
-        (lane, control)
+        (lane, TrialControl(control))
     }
 
     fn begin(&mut self, number: u32, trial: Trial) {
@@ -150,7 +136,7 @@ impl TrialLane {
         self.window = SequenceWindow::new(self.boot.wrapping_add(number.into()), 0);
         self.latencies.clear();
         (self.trial, self.deadline_ns, self.least_ns) = (trial, None, u64::MAX);
-        self.latest = TrialCounts { number, ..TrialCounts::default() };
+        self.latest = TrialCounts::default();
     }
 
     fn send(&mut self) -> u32 {
@@ -243,16 +229,14 @@ impl Lane for TrialLane {
     fn tend(&mut self, now: Duration) {
         self.receiver.tend();
         self.transmitters.iter_mut().for_each(|transmitter| transmitter.tend(now));
-        let mut order = (self.latest.number, self.trial);
-        self.orders.refresh(&mut order);
-        if order.0 != self.latest.number {
-            self.begin(order.0, order.1);
+        if let Some((number, trial)) = self.orders.take() {
+            self.begin(number, trial);
         }
         self.latest.lost_link |= !self.transmitters[0].is_open()
             || self.receiver.receiver.control.phase != QueuePhase::Up;
         if self.latest.finished && self.latest.latency.is_none() {
             self.latest.latency = self.latencies.latency().map(|rest| (self.least_ns, rest));
         }
-        self.counts.publish(|counts| *counts = self.latest);
+        self.orders.report(self.latest);
     }
 }
