@@ -84,8 +84,7 @@ fn follow(log: &mut Log, limit: u64) -> Result<()> {
 
 /// Finds the ends from the records alone. The head is after the last one of the last session.
 fn scan(medium: Box<dyn Medium>, label: Label) -> Result<Log> {
-    let (serial, session, oldest, head, run, next_frame) = Default::default();
-    let mut ends = Checkpoint { label, serial, session, oldest, head, run, next_frame };
+    let mut ends = Checkpoint::empty(label);
     let (mut log, progress) =
         (Log::new(medium, ends, false), Progress::new("searching", label.ring));
     let (mut from, mut furthest) = (0, 0);

@@ -14,8 +14,8 @@ const MOST_RUNS: usize = 1 << 16;
 /// has up to 256 cores, with four buffers each.
 const MOST_HELD: usize = 1024;
 const SECOND: i64 = 1_000_000_000;
-/// In seconds. A larger change of the epoch begins a new run, and each epoch lasts over a second.
-const LARGEST_CORRECTION: i64 = 2;
+/// In seconds, since each epoch lasts over a second.
+const LARGEST_CORRECTION: i64 = Header::LARGEST_CORRECTION.as_secs() as i64;
 const NEAR: u64 = ((LARGEST_CORRECTION + 1) * SECOND) as u64;
 
 /// A stretch of the log, and the times that are wanted of it.

@@ -22,8 +22,6 @@ const MOST_FAILURES: u32 = 16;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// A record waits this long for a drive that is not recording, and its frames then count as missed.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
-/// A larger change of the epoch means that the clock was set.
-const LARGEST_CORRECTION: u64 = 2_000_000_000;
 
 /// What has become of the frames that were to be recorded. Those still on their way are in neither.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -148,7 +146,8 @@ impl Recorder {
 
     /// Sets the nanoseconds from 1970 to the box's start.
     pub fn set_epoch(&mut self, epoch: u64) {
-        if core::mem::replace(&mut self.epoch, epoch).abs_diff(epoch) > LARGEST_CORRECTION {
+        let step = core::mem::replace(&mut self.epoch, epoch).abs_diff(epoch);
+        if Duration::from_nanos(step) > Header::LARGEST_CORRECTION {
             self.log.iter_mut().for_each(LogWriter::break_run);
         }
     }

@@ -1,6 +1,7 @@
 //! A record while a forwarding core fills it.
 
 use crate::checksum::Sums;
+use crate::layout::table_bytes;
 use crate::vector::{self, Sources};
 use crate::{ENTRY_BYTES, GROUP_BYTES, HEADER_BYTES, Header, LONGEST_RECORD, UNIT, Verdict};
 use ringfence_base::{DeviceWrites, Simd, Slots};
@@ -75,11 +76,6 @@ impl Frames<'_> {
         }
         (wanted & !left, len)
     }
-}
-
-/// The length of a group's list of `count` frames.
-fn table_bytes(count: usize) -> usize {
-    (GROUP_BYTES + count * ENTRY_BYTES).next_multiple_of(UNIT)
 }
 
 /// The state of a record. Its bytes are in a buffer of [`LONGEST_RECORD`], which each call is given.

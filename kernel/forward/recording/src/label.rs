@@ -64,8 +64,7 @@ impl Label {
             (VERSION.to_le_bytes(), self.id.to_le_bytes(), self.ring.to_le_bytes());
         seal(&mut front[..BLOCK], &[LABEL_MAGIC, &version, &id, &ring]);
         for serial in 0..2 {
-            let (session, oldest, head, run, next_frame) = Default::default();
-            let empty = Checkpoint { label: *self, serial, session, oldest, head, run, next_frame };
+            let empty = Checkpoint { serial, ..Checkpoint::empty(*self) };
             empty.write(&mut front[empty.offset() as usize..][..BLOCK]);
         }
         front
@@ -103,6 +102,11 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// That of a drive on which no box has started.
+    pub fn empty(label: Label) -> Self {
+        Self { label, serial: 0, session: 0, oldest: 0, head: 0, run: 0, next_frame: 0 }
+    }
+
     /// Where on the drive it belongs.
     pub fn offset(&self) -> u64 {
         (1 + self.serial % 2) * BLOCK as u64

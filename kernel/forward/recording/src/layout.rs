@@ -24,3 +24,9 @@ pub const UNIT: usize = 32;
 /// A group's time, port and count, and then what it says of each frame.
 pub(crate) const GROUP_BYTES: usize = 16;
 pub(crate) const ENTRY_BYTES: usize = 8;
+
+/// The length of a group's list of `count` frames.
+#[inline]
+pub(crate) fn table_bytes(count: usize) -> usize {
+    (GROUP_BYTES + count * ENTRY_BYTES).next_multiple_of(UNIT)
+}

@@ -1,7 +1,8 @@
 //! A record's payload: a table of the box's ports, and then groups of frames that came together.
 
 use crate::fields::Fields;
-use crate::{ENTRY_BYTES, GROUP_BYTES, UNIT, Verdict};
+use crate::layout::table_bytes;
+use crate::{GROUP_BYTES, UNIT, Verdict};
 use alloc::vec::Vec;
 use ringfence_types::PciAddress;
 
@@ -76,8 +77,7 @@ impl<'a> Payload<'a> {
             let mut group = Fields(rest.0);
             let (time, port, count) = (group.number()?, group.u16()?.into(), group.u16()?);
             read.ports.get(port)?;
-            let table = (GROUP_BYTES + usize::from(count) * ENTRY_BYTES).next_multiple_of(UNIT);
-            let mut entries = Fields(&rest.bytes(table)?[GROUP_BYTES..]);
+            let mut entries = Fields(&rest.bytes(table_bytes(count.into()))?[GROUP_BYTES..]);
             for _ in 0..count {
                 let (len, kept): (usize, usize) = (entries.u16()?.into(), entries.u16()?.into());
                 let (verdict, padded) = (Verdict(entries.u32()?), kept.next_multiple_of(UNIT));

@@ -3,6 +3,7 @@
 use crate::checksum::Sums;
 use crate::fields::{Fields, seal};
 use crate::{BLOCK, HEADER_BYTES, LONGEST_RECORD, UNIT};
+use core::time::Duration;
 
 const MAGIC: &[u8] = b"RFrc";
 
@@ -36,6 +37,9 @@ pub struct Header {
 }
 
 impl Header {
+    /// The largest step of the epoch within a run. A larger one means that the clock was set.
+    pub const LARGEST_CORRECTION: Duration = Duration::from_secs(2);
+
     /// Fills the start of `record`.
     pub fn write(&self, record: &mut [u8]) {
         let Self { id, position, session, run, first_frame, epoch, .. } = *self;
