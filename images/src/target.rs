@@ -35,12 +35,7 @@ impl Target {
         refuse_loop_backing(&fs::canonicalize(path)?)?;
         if metadata.is_file() {
             let file = open(path, OFlag::empty())?;
-            // A file has no exclusive open. Where the file system has no locks either, go on without.
-            ensure!(
-                !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
-                "it is in use by another program, such as {}; wait for that",
-                purpose.rival
-            );
+            lock(&file, purpose.rival)?;
             return Ok(Self {
                 file,
                 model: "a file".into(),
@@ -58,6 +53,16 @@ impl Target {
         let size = file.seek(SeekFrom::End(0))?;
         Ok(Self { file, model: model(&disk), size, removable: is_removable(&disk) })
     }
+}
+
+/// Keeps other commands from `file` while it is open. The error names a likely `rival`.
+pub fn lock(file: &File, rival: &str) -> Result<()> {
+    // A file has no exclusive open. Where the file system has no locks either, go on without.
+    ensure!(
+        !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
+        "it is in use by another program, such as {rival}; wait for that"
+    );
+    Ok(())
 }
 
 fn open(path: &Path, flags: OFlag) -> Result<File> {

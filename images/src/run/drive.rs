@@ -1,6 +1,6 @@
 //! The machine's NVMe drive: its file, its place, and the recorder or the probe that uses it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +10,7 @@ use ringfence_types::PciAddress;
 
 use crate::overwrite::size_text;
 use crate::recording::init;
-use crate::stdio;
+use crate::{stdio, target};
 
 /// A file that the command makes is sparse, and takes up only what is recorded.
 const NEW_FILE_BYTES: u64 = 1 << 30;
@@ -87,9 +87,6 @@ fn lock(path: &Path) -> Result<File> {
         metadata.len()
     );
     let file = File::options().read(true).write(true).open(path)?;
-    ensure!(
-        !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
-        "it is in use by another program, such as a second `ringfence run`; wait for that"
-    );
+    target::lock(&file, "a second `ringfence run`")?;
     Ok(file)
 }

@@ -3,9 +3,10 @@
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use ringfence_lab::Lab;
 
+use super::counters::text;
 use super::display::Display;
 
 /// Shows the log until the probe has begun, and fails if the box refuses to run it.
@@ -29,9 +30,8 @@ pub fn is_over(lab: &Lab) -> Result<bool> {
 pub fn conclude(lab: &Lab, display: &mut Display) -> Result<()> {
     let report = &lab.console().status()?["iotlb_probe"];
     display.show_log()?;
-    match report["problem"].as_str() {
-        Some(problem) => bail!("the probe failed: {}", problem.replace(char::is_control, "?")),
-        None if report["finished"] == true => display.say("The probe has finished."),
-        None => bail!("the probe was stopped before its end"),
-    }
+    let problem = &report["problem"];
+    ensure!(!problem.is_string(), "the probe failed: {}", text(problem));
+    ensure!(report["finished"] == true, "the probe was stopped before its end");
+    display.say("The probe has finished.")
 }

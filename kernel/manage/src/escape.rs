@@ -1,6 +1,6 @@
 //! Text from users and from cards, made inert for each place where it is shown.
 
-use alloc::string::{String, ToString};
+use alloc::string::String;
 use core::fmt::{self, Display, Formatter, Write};
 
 /// Whether a character would steer a terminal, break a line or reorder the text around it.
@@ -30,13 +30,6 @@ impl Display for Printable<'_> {
 
 /// A JSON string with its quotes, in ASCII, since it is also printed on terminals.
 pub(crate) struct JsonString<'t>(pub &'t str);
-
-impl JsonString<'_> {
-    /// `value` as one, or `null`.
-    pub fn or_null(value: Option<impl Display>) -> String {
-        value.map_or("null".into(), |value| JsonString(&value.to_string()).to_string())
-    }
-}
 
 impl Display for JsonString<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

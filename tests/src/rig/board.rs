@@ -3,10 +3,8 @@
 
 use std::hint;
 use std::ops::{DerefMut, Range};
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use ringfence_appliance::EcamRegion;
@@ -17,7 +15,7 @@ use ringfence_types::heap::SPARE;
 use spin::lock_api::{Mutex, MutexGuard};
 
 use super::bay::{Bay, DriveLink};
-use super::heap::CARDS_WORK;
+use super::heap::as_a_card;
 use super::iommu::Gate;
 use super::units::{AMD_FUNCTION, Fitted, IommuKind};
 
@@ -169,17 +167,6 @@ impl Board {
         bay.with(|drive| work(drive, &mut link))
     }
 
-    /// Lets time pass until `future` is ready.
-    pub fn finish<T>(&self, future: impl Future<Output = T>) -> T {
-        let mut future = pin!(future);
-        loop {
-            match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-                Poll::Ready(value) => return value,
-                Poll::Pending => self.tick(),
-            }
-        }
-    }
-
     /// Moves time on, and lets the devices do what is then due. It stops exactly at the drive's next
     /// event, so that a driver can time a command.
     pub fn tick(&self) {
@@ -188,14 +175,17 @@ impl Board {
         let event = event.map_or(u64::MAX, |at| at.as_nanos() as u64);
         self.now_ns.store(event.clamp(now + 1, now + tick), Relaxed);
         self.tick_ns.store((tick * TICK_GROWTH).min(LONGEST_TICK_NS), Relaxed);
-        CARDS_WORK.set(true);
-        for index in 0..self.slots.len() {
-            let open = self.slots[index].root_port.lock()[COMMAND] & 0b100 != 0;
-            if self.card(index).step(self.now(), &mut Upstream { board: self, slot: index, open }) {
-                self.note_activity();
+        as_a_card(|| {
+            for index in 0..self.slots.len() {
+                let open = self.slots[index].root_port.lock()[COMMAND] & 0b100 != 0;
+                if self
+                    .card(index)
+                    .step(self.now(), &mut Upstream { board: self, slot: index, open })
+                {
+                    self.note_activity();
+                }
             }
-        }
-        CARDS_WORK.set(false);
+        });
         if self.drive_dma(|drive, dma| drive.step(self.now(), dma)) == Some(true) {
             self.note_activity();
         }

@@ -6,6 +6,7 @@ use alloc::{format, vec};
 use core::fmt::{Display, Result, Write};
 use core::time::Duration;
 
+use super::json_values::separate;
 use super::{Part, Snapshot};
 use crate::WorkerStatus;
 
@@ -84,7 +85,7 @@ pub(super) fn json_worker(snapshot: &Snapshot, index: usize, out: &mut String) -
         snapshot.cores.workers[index];
     let (node, megahertz) = (or("null", node), or("null", megahertz));
     let (longest, recent) = (longest_gap.as_nanos(), recent_gap.as_nanos());
-    out.push_str(if index > 0 { "," } else { "" });
+    separate(index, out);
     write!(out, r#"{{"cpu":{cpu},"node":{node},"mhz":{megahertz},"#)?;
     write!(out, r#""longest_gap_ns":{longest},"recent_gap_ns":{recent}}}"#)
 }

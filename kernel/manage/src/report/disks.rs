@@ -6,6 +6,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt::{Result, Write};
 
+use super::json_values::{self, separate};
 use super::{Part, Snapshot};
 use crate::escape::{JsonString, Printable};
 use crate::{IotlbKnee, RecorderStatus, units};
@@ -73,7 +74,7 @@ pub(super) fn json_recorder(snapshot: &Snapshot, _: usize, out: &mut String) -> 
     let RecorderStatus { disk, recorded, missed, bytes_written, capacity, used, .. } = recorder;
     let [model, state] = [&recorder.model, recorder.state].map(JsonString);
     write!(out, r#","record":{{"disk":"{disk}","model":{model},"state":{state},"#)?;
-    write!(out, r#""problem":{},"#, JsonString::or_null(recorder.problem.as_ref()))?;
+    write!(out, r#""problem":{},"#, json_values::text(recorder.problem.as_ref()))?;
     write!(out, r#""recorded":{recorded},"missed":{missed},"bytes_written":{bytes_written},"#)?;
     write!(out, r#""capacity":{capacity},"used":{used},"#)?;
     write!(out, r#""resets":{},"dma_faults":{}}}"#, recorder.resets, recorder.dma_faults)
@@ -84,14 +85,13 @@ pub(super) fn json_probe(snapshot: &Snapshot) -> Part {
     (snapshot.iotlb_probe.as_ref().map_or(0, |it| it.sweeps.len() + 2), |s, piece, out| {
         let Some(probe) = &s.iotlb_probe else { return Ok(()) };
         let Some(index) = piece.checked_sub(1) else {
-            let (disk, problem) = (probe.disk, JsonString::or_null(probe.problem.as_ref()));
+            let (disk, problem) = (probe.disk, json_values::text(probe.problem.as_ref()));
             write!(out, r#","iotlb_probe":{{"disk":"{disk}","finished":{},"#, probe.finished)?;
             return write!(out, r#""problem":{problem},"sweeps":["#);
         };
         let Some(sweep) = probe.sweeps.get(index) else { return out.write_str("]}") };
-        out.push_str(if index > 0 { "," } else { "" });
-        let (bytes, skipped) =
-            (sweep.page_size.bytes(), JsonString::or_null(sweep.skipped.as_ref()));
+        separate(index, out);
+        let (bytes, skipped) = (sweep.page_size.bytes(), json_values::text(sweep.skipped.as_ref()));
         write!(out, r#"{{"page_size":{bytes},"skipped":{skipped},"#)?;
         match sweep.knee {
             Some(IotlbKnee { entries, miss_ns }) => {
@@ -100,7 +100,8 @@ pub(super) fn json_probe(snapshot: &Snapshot) -> Part {
             None => out.push_str(r#""entries":null,"miss_ns":null,"times":["#),
         }
         for (index, (pages, ns)) in sweep.times.iter().enumerate() {
-            write!(out, r#"{}{{"pages":{pages},"ns":{ns}}}"#, if index > 0 { "," } else { "" })?;
+            separate(index, out);
+            write!(out, r#"{{"pages":{pages},"ns":{ns}}}"#)?;
         }
         out.write_str("]}")
     })

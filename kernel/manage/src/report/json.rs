@@ -1,10 +1,11 @@
 //! The status as one line of JSON.
 
-use alloc::string::{String, ToString};
+use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::fmt::{Display, Result, Write};
+use core::fmt::{Result, Write};
 
+use super::json_values::{number, separate, text};
 use super::{Part, Snapshot, cores, disks};
 use crate::escape::JsonString;
 use crate::status::ChannelStatus;
@@ -45,20 +46,6 @@ pub(crate) fn outline(snapshot: &Snapshot) -> Vec<Part> {
         (snapshot.rfc2544.as_ref().map_or(0, |search| search.results.len() + 2), rfc2544),
         (1, |_, _, out| out.write_str("}\n")),
     ]
-}
-
-fn text(value: Option<impl Display>) -> String {
-    JsonString::or_null(value)
-}
-
-fn number(value: Option<u64>) -> String {
-    value.map_or("null".into(), |value| value.to_string())
-}
-
-fn separate(index: usize, out: &mut String) {
-    if index > 0 {
-        out.push(',');
-    }
 }
 
 fn head(snapshot: &Snapshot, _: usize, out: &mut String) -> Result {

@@ -3,6 +3,7 @@
 pub(crate) mod cores;
 pub(crate) mod disks;
 pub(crate) mod json;
+mod json_values;
 pub(crate) mod metrics;
 pub(crate) mod text;
 
