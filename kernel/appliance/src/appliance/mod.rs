@@ -176,10 +176,10 @@ impl Appliance {
                 rule_hits: alloc::vec![0; full.policy.rules.len()],
                 ..Status::default()
             },
+            has_described_drives: parts.drives.is_empty(),
             parts,
             tend_at: Duration::ZERO,
             announced: Progress::Starting,
-            has_described_drives: false,
             stage_name: host.stage.map(|stage| stage.name),
             copies: false,
         };
