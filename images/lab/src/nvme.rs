@@ -15,14 +15,13 @@ pub struct Nvme {
     namespace: u32,
     block_size: u32,
     properties: String,
-    is_read_only: bool,
 }
 
 impl Nvme {
     /// Namespace 1, with blocks of 512 bytes.
     pub fn new(file: impl Into<PathBuf>) -> Self {
         let (file, properties) = (file.into(), String::new());
-        Self { file, namespace: 1, block_size: 512, properties, is_read_only: false }
+        Self { file, namespace: 1, block_size: 512, properties }
     }
 
     /// Gives the namespace this id. Those below it are inactive.
@@ -40,17 +39,11 @@ impl Nvme {
         Self { properties: format!(",{properties}"), ..self }
     }
 
-    /// Makes every write fail.
-    pub fn read_only(self) -> Self {
-        Self { is_read_only: true, ..self }
-    }
-
     /// QEMU's options for it in the slot with this number. `file` is its path, quoted.
     pub(crate) fn options(&self, slot: u8, file: &str) -> [(&'static str, String); 3] {
         let Self { namespace, block_size: size, properties, .. } = self;
-        let read_only = if self.is_read_only { "on" } else { "off" };
         // As a property of the file driver, a name with a colon is not taken for a protocol's.
-        let drive = format!("if=none,id=disk{slot},format=raw,readonly={read_only}");
+        let drive = format!("if=none,id=disk{slot},format=raw");
         let blocks = format!("logical_block_size={size},physical_block_size={size}");
         [
             ("-drive", format!("{drive},file.filename={file}")),

@@ -1,7 +1,9 @@
 //! One port's driver on a modelled card, with no appliance round it.
 
 use std::ops::DerefMut;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use ringfence_base::{Platform, Simd};
@@ -35,7 +37,13 @@ impl LonePort {
 
     /// Lets time pass until `future` is ready.
     pub fn finish<T>(&self, future: impl Future<Output = T>) -> T {
-        self.board.finish(future)
+        let mut future = pin!(future);
+        loop {
+            match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(value) => return value,
+                Poll::Pending => self.board.tick(),
+            }
+        }
     }
 
     /// Lets so much time pass.

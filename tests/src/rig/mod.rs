@@ -11,7 +11,6 @@ mod heap;
 mod iommu;
 mod iotlb;
 mod journal;
-mod lone_drive;
 mod lone_port;
 #[cfg(test)]
 mod tests;
@@ -34,7 +33,6 @@ use board::Board;
 pub use checks::{assert_carries, assert_forwards};
 pub use iommu::{Gate, Ram, Translation};
 pub use iotlb::{Iotlb, IotlbCounts};
-pub use lone_drive::LoneDrive;
 pub use lone_port::LonePort;
 use units::Fitted;
 pub use units::{IommuKind, Vtd};

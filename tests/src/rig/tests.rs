@@ -152,10 +152,3 @@ fn a_box_fails_its_test_if_a_rule_of_the_drive_was_broken() {
     rig.drive().config_read(0x10, &mut bar);
     rig.drive().write((u64::from_le_bytes(bar) & !0xf) + 0x1000, 1, rig.now());
 }
-
-#[test]
-#[should_panic(expected = "broke the model's rules")]
-fn so_does_a_lone_drive() {
-    let (_lone, endpoint) = LoneDrive::new(drive());
-    endpoint.map_bar(0, 0x2000).unwrap().write32(0x1000, 1);
-}
