@@ -97,6 +97,24 @@ fn a_reach_beyond_its_grant_or_against_its_direction_is_blocked_and_it_is_cut_of
     }
 }
 
+/// What an earlier read left in memory might be the label of a drive that was here before.
+#[test]
+fn a_read_that_completes_with_no_data_does_not_repeat_the_one_before() {
+    let config = DriveConfig::default().with(|it| it.latency = SECOND / 100);
+    let mut rig = recording(prepared(config, LARGE), RECORD);
+    let read_label = |rig: &mut Rig| {
+        let mut bytes = None;
+        rig.wait_for("the read", |rig| {
+            bytes = rig.appliance().read_recording(0, PAGE as usize).unwrap();
+            bytes.is_some()
+        });
+        bytes.unwrap()
+    };
+    assert!(Label::read(&read_label(&mut rig)).is_ok());
+    rig.drive().misbehave(Mischief::EarlyCompletion);
+    assert!(read_label(&mut rig).iter().all(|&byte| byte == 0));
+}
+
 /// A frame that is nothing but its number, so that any 16 bytes of it give it away.
 fn telltale(number: u64) -> Vec<u8> {
     [*b"telltale", number.to_le_bytes()].concat().repeat(560)

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use nix::sys::signal::SIGINT;
 use ringfence_lab::{Lab, Nic, Nvme};
 use ringfence_tests::pcapng::{self, Read};
-use ringfence_tests::recordings::SECOND;
+use ringfence_tests::recordings::{Recording, SECOND};
 use ringfence_tests::{
     Managed, Outcome, assert_forwards, boot, exchange, frames, machine, ringfence, take_turn,
 };
@@ -116,4 +116,20 @@ fn a_drive_that_was_not_prepared_is_named_and_left_byte_for_byte() {
     let words = ["does not record on d.img, at 02:00.0", "`ringfence recording init`"];
     command(folder.path(), "run --nic virtio --nvme d.img").fails_saying(&words);
     assert!(fs::read(folder.path().join("d.img")).unwrap() == old);
+}
+
+/// The times are QEMU's own, so this asks for no particular knee.
+#[test]
+fn the_probe_times_the_drive_and_leaves_its_recording_as_it_was() {
+    let _turn = take_turn();
+    let temporary = tempfile::tempdir().unwrap();
+    let (folder, disk) = (temporary.path(), temporary.path().join("d.img"));
+    Recording::create(&disk, 4 << 20).add_many(0, 5, 10);
+    let before = fs::read(&disk).unwrap();
+    let said =
+        command(folder, "run --nic virtio --nvme d.img --set iotlb_probe=02:00.0").succeeds();
+    for words in ["2048 of 4 KiB: ", "4 KiB pages: ", "16 of 2 MiB: ", "The probe has finished."] {
+        assert!(said.contains(words), "no {words:?} in\n{said}");
+    }
+    assert!(fs::read(&disk).unwrap() == before);
 }
