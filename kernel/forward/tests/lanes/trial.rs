@@ -2,18 +2,10 @@
 
 use crate::card::{Card, ENTRIES};
 use crate::rig::{buffered_receiver, buffered_transmitter};
-use ringfence_base::{Clock, HostMemory, Simd, TimeSource};
+use ringfence_base::{Clock, HostMemory, Simd, VirtualTime};
 use ringfence_forward::{Lane, QueuePhase, Receiver, Transmitter, Trial, TrialLane};
 use std::sync::Arc;
 use std::time::Duration;
-
-struct Stopped;
-
-impl TimeSource for Stopped {
-    fn nanoseconds(&self) -> u64 {
-        0
-    }
-}
 
 /// So many frames of `len` bytes arrive before each poll, which takes 16 at most.
 fn is_crowded(len: usize, arrivals: &[u32]) -> bool {
@@ -24,8 +16,8 @@ fn is_crowded(len: usize, arrivals: &[u32]) -> bool {
     let transmitters = cards
         .each_ref()
         .map(|card| buffered_transmitter(card, Transmitter::new(card.tx_queue(simd)).0, simd));
-    let (mut lane, mut control) =
-        TrialLane::new(receiver, transmitters, 0, 16, Clock::new(Arc::new(Stopped)));
+    let clock = Clock::new(VirtualTime::new(Duration::ZERO));
+    let (mut lane, mut control) = TrialLane::new(receiver, transmitters, 0, 16, clock);
     handle.request(QueuePhase::Up);
     control.begin(Trial::default());
     lane.tend(Duration::ZERO);
