@@ -95,7 +95,7 @@ fn scan(medium: Box<dyn Medium>, label: Label) -> Result<Log> {
     {
         if (header.session, header.end()) > (ends.session, ends.head) {
             (ends.session, ends.head) = (header.session, header.end());
-            ends.next_frame = header.first_frame + u64::from(header.frames);
+            ends.next_frame = header.next_frame();
         }
         (from, furthest) = (place + header.bytes() as u64, header.end().max(furthest));
     }

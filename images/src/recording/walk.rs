@@ -77,7 +77,7 @@ fn export_stretch(
             std::mem::replace(&mut merge, Merge::new(times.clone())).finish(job)?;
         }
         let gap = cursor.reach(header.position, Some(header.first_frame), job)?;
-        let next_frame = Some(header.first_frame + u64::from(header.frames));
+        let next_frame = Some(header.next_frame());
         *cursor = Cursor { position: header.end(), session: header.session, next_frame };
         if header.position >= *frames_from && !merge.is_past() {
             merge.add(header, gap, job)?;

@@ -172,7 +172,7 @@ impl Checkpoint {
     /// Moves the head past that record, once its payload has proved sound.
     pub fn follow(&mut self, header: &Header) {
         (self.session, self.head, self.run) = (header.session, header.end(), header.run);
-        self.next_frame = self.next_frame.max(header.first_frame + u64::from(header.frames));
+        self.next_frame = self.next_frame.max(header.next_frame());
         self.oldest = self.oldest.max(self.head.saturating_sub(self.label.ring));
     }
 }

@@ -81,6 +81,11 @@ impl Header {
         self.position + self.bytes() as u64
     }
 
+    /// The number of the frame after its last.
+    pub fn next_frame(&self) -> u64 {
+        self.first_frame + u64::from(self.frames)
+    }
+
     /// The payload in the whole `record`, if it is the one that was written.
     pub fn payload<'r>(&self, record: &'r [u8]) -> Option<&'r [u8]> {
         let (payload, mut sums) =
